@@ -1,0 +1,1 @@
+"""Benchmarks: protocols, baselines, measures and reports."""

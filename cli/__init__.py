@@ -1,0 +1,1 @@
+"""The owlstream command, and the supervisor behind serve."""

@@ -1,0 +1,1 @@
+"""What a robot or a script runs to talk to the service."""

@@ -1,0 +1,1 @@
+"""Errors and wire types, shared by the service and its clients."""

@@ -1,0 +1,105 @@
+"""Frames, their verdicts, and the cameras that send them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from .values import Box, Crop, Ref, Request, Time
+
+Verdict = Literal["known", "novel", "rejected", "invalid"]
+PoolOutcome = Literal["added", "duplicate", "quarantined", "skipped", "unavailable"]
+FrameState = Literal["pooled", "quarantined", "queried", "example", "junk", "ignored", "erased", "not_stored"]
+GateMode = Literal["enforce", "observe"]
+
+DEFAULT_SOURCE = "default"
+
+
+class Candidate(BaseModel):
+    label: str
+    class_id: int
+    probability: float
+
+
+class Judgement(BaseModel):
+    verdict: Verdict
+    label: str | None = None
+    class_id: int | None = None
+    confidence: float | None = None
+    top: list[Candidate] = []
+    novelty: float | None = None
+    ood_score: float | None = None
+    reason: str | None = None
+
+
+class FileDetails(Request):
+    """What the query can say of every file in a request, and a form field of one."""
+
+    crop: Crop | None = None
+    ref: Ref | None = None
+    captured_at: Time | None = None
+
+
+class Origin(BaseModel):
+    """What follows a frame from the camera to its example."""
+
+    name: str | None = None
+    source: str
+    ref: str | None = None
+    captured_at: datetime | None = None
+    received_at: datetime
+
+
+class Frame(Judgement, Origin):
+    id: str
+    pool: PoolOutcome = "skipped"
+    duplicate_of: str | None = None
+
+
+class Judged(BaseModel):
+    model_version: int
+    calibration: int
+    label_revision: int
+    stale: bool
+    frames: list[Frame]
+
+
+class PooledFrame(Frame):
+    image_url: str
+    similarity: float | None = None
+
+
+class FrameFate(Origin):
+    """What became of a frame."""
+
+    id: str
+    state: FrameState
+    image_url: str | None
+    example_id: int | None = None
+    label: str | None = Field(default=None, description="The label that a person gave.")
+    judgement: Judgement | None = Field(
+        default=None, description="The answer that the camera got, while Redis remembers it."
+    )
+
+
+class SourceSettings(BaseModel):
+    crop: Box | None = None
+    expected_interval: float | None = None
+    gate: GateMode = "enforce"
+
+
+class SourceChange(Request):
+    crop: Crop | None = None
+    expected_interval: float | None = Field(default=None, gt=0, le=10**9, description="Seconds between frames.")
+    gate: GateMode = "enforce"
+    recalibrate: bool = Field(default=False, description="Teach the gate that this camera's latest frames are usable.")
+
+
+class Source(SourceSettings):
+    name: str
+    last_seen: datetime | None
+    silent: bool
+    frames: dict[str, int] = Field(description="Frames so far, by verdict.")
+    frames_per_minute: float
+    novel_rate: float | None
+    reject_rate: float | None

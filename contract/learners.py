@@ -1,0 +1,71 @@
+"""Learners, and the keys that open them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from .settings import LearnerSettings, Preset
+from .values import LearnerName, Name, Request
+
+DEFAULT_LEARNER = "default"
+Role = Literal["camera", "labeler", "viewer", "admin"]
+
+
+def learner_path(name: str) -> str:
+    return f"/v1/learners/{name}"
+
+
+def image_url(learner: str, frame_id: str) -> str:
+    return f"{learner_path(learner)}/frames/{frame_id}/image"
+
+
+class NewLearner(Request):
+    name: LearnerName
+    preset: Preset = "default"
+    backbone: Name | None = None
+    input_size: int | None = Field(
+        default=None, ge=32, le=1024, description="Pixels a side; by default the backbone's own."
+    )
+    settings: LearnerSettings = LearnerSettings()
+
+
+class LearnerChange(Request):
+    settings: LearnerSettings
+
+
+class Status(BaseModel):
+    name: str
+    preset: Preset
+    backbone: str
+    model_version: int
+    calibration: int
+    label_revision: int
+    examples: int
+    classes: int
+    pool_size: int
+    quarantine_size: int
+    pool_available: bool = Field(description="False while Redis is down; both sizes then read 0.")
+    gate: Literal["warming_up", "calibrated"]
+    busy: bool
+    settings: LearnerSettings
+    created_at: datetime
+
+
+class NewKey(Request):
+    role: Role
+    name: Name | None = None
+    learner: LearnerName | None = None
+
+
+class Key(BaseModel):
+    id: int
+    name: str
+    role: Role
+    learner: str | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class IssuedKey(Key):
+    key: str = Field(description="Shown this once.")

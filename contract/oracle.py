@@ -1,0 +1,130 @@
+"""Queries, the answers to them, and the examples and classes that those make."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from .frames import Judgement, Origin
+from .values import FrameId, Name, Number, Request
+
+MOST_ANSWERS = 1000
+AnswerState = Literal["example", "junk", "ignored"]
+
+
+class QueryRequest(Request):
+    count: int = Field(default=20, ge=1, le=MOST_ANSWERS)
+
+
+class ChosenFrames(Request):
+    frame_ids: list[FrameId] = Field(min_length=1, max_length=MOST_ANSWERS)
+
+
+class Query(Judgement, Origin):
+    frame_id: str
+    image_url: str
+    why: str
+    expires_at: datetime
+
+
+class Queries(BaseModel):
+    queries: list[Query]
+
+
+class Released(BaseModel):
+    released: list[str]
+
+
+class Answer(Request):
+    frame_id: FrameId
+    label: Name | None = None
+    action: Literal["junk", "ignore", "skip"] | None = None
+
+    @model_validator(mode="after")
+    def _label_or_action(self) -> Self:
+        if (self.label is None) == (self.action is None):
+            raise ValueError("give either a `label` or an `action`")
+        return self
+
+
+class Labels(Request):
+    labels: list[Answer] = Field(min_length=1, max_length=MOST_ANSWERS)
+
+
+class Revision(BaseModel):
+    label_revision: int
+
+
+class NewExample(BaseModel):
+    frame_id: str
+    id: int
+
+
+class InvalidFile(BaseModel):
+    index: int
+    name: str | None
+    reason: str
+
+
+class Labelled(Revision):
+    examples: list[NewExample]
+
+
+class ExamplesAdded(Labelled):
+    invalid: list[InvalidFile]
+
+
+class Example(Origin):
+    """An answered frame. Those answered `junk` or `ignore` have no class."""
+
+    id: int
+    frame_id: str
+    state: AnswerState
+    label: str | None
+    class_id: int | None
+    held_out: bool
+    labeler: str | None
+    labelled_at: datetime
+    image_url: str
+
+
+class Relabel(Request):
+    label: Name
+
+
+class LabelChange(BaseModel):
+    revision: int
+    change: Literal[
+        "labelled",
+        "junk",
+        "ignored",
+        "relabelled",
+        "undone",
+        "erased",
+        "class_created",
+        "class_renamed",
+        "class_merged",
+        "class_deleted",
+    ]
+    frame_id: str | None
+    example_id: int | None
+    ref: str | None
+    class_id: int | None
+    label: str | None
+    previous_class_id: int | None
+    labeler: str | None
+    at: datetime
+
+
+class ClassName(Request):
+    name: Name
+
+
+class Merge(Request):
+    into: Number = Field(description="The id of the class that remains.")
+
+
+class Class(BaseModel):
+    id: int
+    name: str
+    examples: int

@@ -1,0 +1,58 @@
+"""Trainings and the model versions that they make."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+TrainingState = Literal["queued", "running", "promoted", "declined", "failed", "cancelled"]
+UNFINISHED: tuple[TrainingState, ...] = ("queued", "running")
+
+# Each stage's rough share of a training's time, in order.
+STAGES = {
+    "buffer": 0.02,
+    "inversion": 0.2,
+    "train_step": 0.65,
+    "embedding": 0.08,
+    "comparison": 0.01,
+    "promotion": 0.04,
+}
+
+
+class Scores(BaseModel):
+    """Both versions on the held-out examples, with near-duplicates counted once."""
+
+    held_out: int
+    accuracy: float
+    serving_accuracy: float
+    standard_error: float = Field(description="Of the paired difference in accuracy.")
+    novelty_auroc: float
+    serving_novelty_auroc: float
+
+
+class Training(BaseModel):
+    id: int
+    state: TrainingState
+    trigger: Literal["request", "automatic"]
+    stage: str | None
+    progress: float = Field(description="From 0 to 1, over the whole training.")
+    attempts: int
+    device: str | None
+    buffer_size: int | None
+    synthetic_images: int | None
+    scores: Scores | None
+    reason: str | None
+    model_version: int | None = Field(description="The version that it made, promoted or not.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class ModelVersion(BaseModel):
+    version: int
+    active: bool
+    backbone: str
+    input_size: int
+    trained_through: int = Field(description="The label revision up to which it trained.")
+    scores: Scores | None
+    created_at: datetime

@@ -1,0 +1,76 @@
+"""Small values that many calls share, each with its one rule."""
+
+import unicodedata
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
+
+Item = TypeVar("Item")
+
+
+class Request(BaseModel):
+    """A body sent by a caller. A misspelt field is refused, not ignored."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = None
+
+
+def _printable(text: str) -> str:
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+        raise ValueError("remove the control characters")
+    return text
+
+
+def _tidy_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name.strip())
+    if all(character.isspace() or unicodedata.category(character) == "Cf" for character in name):
+        raise ValueError("give a name that is not empty")
+    return _printable(name)
+
+
+def class_key(name: str) -> str:
+    """What two spellings of one class share: Unicode's compatibility caseless form."""
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _in_utc(time: datetime) -> datetime:
+    if not 1970 <= time.year < 9999:
+        raise ValueError("give a time between the years 1970 and 9998")
+    return time.astimezone(UTC)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Box(NamedTuple):
+    """A region, in fractions of the upright picture."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+def _split_commas(crop: Any) -> Any:
+    return crop.split(",") if isinstance(crop, str) else crop
+
+
+def _inside_picture(box: Box) -> Box:
+    if not (0 <= box.left < box.right <= 1 and 0 <= box.top < box.bottom <= 1):
+        raise ValueError("give left,top,right,bottom as fractions from 0 to 1, with left < right and top < bottom")
+    return box
+
+
+Name = Annotated[str, Field(max_length=200), AfterValidator(_tidy_name)]
+Ref = Annotated[str, Field(max_length=500), AfterValidator(_printable)]
+LearnerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+FrameId = Annotated[str, Field(pattern=r"^[0-9A-Za-z]{1,64}$")]
+Number = Annotated[int, Field(ge=0, lt=2**31)]
+Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+Crop = Annotated[Box, BeforeValidator(_split_commas), AfterValidator(_inside_picture)]

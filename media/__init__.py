@@ -1,0 +1,1 @@
+"""Pictures: the one decoder, data sets and the simulated camera."""

@@ -1,0 +1,119 @@
+"""The one way from bytes to pixels, for serving, training and display."""
+
+import io
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
+from ..contract.values import Box
+from .jpeg import without_metadata
+
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+MAX_PIXELS = 64_000_000
+STORED_SIZE = 640
+THUMBNAIL_SIZE = 32
+WHOLE = Box(0, 0, 1, 1)
+# The network enlarges a picture smaller than this, and JPEG's artefacts with it.
+LOSSLESS_AREA = 224 * 224
+SENSOR_DEPTHS = (10, 12, 14, 16)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An upright, cropped RGB picture, no larger than its stored copy."""
+
+    image: Image.Image
+    fitting_jpeg: bytes | None = None
+
+    def pixels(self, size: int, region: Box = WHOLE) -> NDArray[np.uint8]:
+        """[size, size, 3]. Squashed, not cropped, so that a subject at the edge is still seen."""
+        width, height = self.image.size
+        box = (region.left * width, region.top * height, region.right * width, region.bottom * height)
+        return np.asarray(self.image.resize((size, size), Image.Resampling.BILINEAR, box))
+
+    def thumbnail(self) -> bytes:
+        return self.image.resize((THUMBNAIL_SIZE, THUMBNAIL_SIZE), Image.Resampling.BOX).tobytes()
+
+    def stored_copy(self) -> bytes:
+        if self.fitting_jpeg and (stripped := without_metadata(self.fitting_jpeg)):
+            return stripped
+        self.image.info.clear()
+        file = io.BytesIO()
+        if self.image.width * self.image.height <= LOSSLESS_AREA:
+            self.image.save(file, "PNG", compress_level=1)
+        else:
+            self.image.save(file, "JPEG", quality=95, subsampling=0)
+        return file.getvalue()
+
+
+def decode(data: bytes, crop: Box | None = None, long_side: int = STORED_SIZE, max_pixels: int = MAX_PIXELS) -> Picture:
+    if not data:
+        raise InvalidInput("The image is empty. Send the file's bytes, as in `curl --data-binary @photo.jpg`.")
+    too_large = TooLarge(f"The image has more than {max_pixels / 1e6:g} megapixels. Scale it down before sending.")
+    try:
+        file = Image.open(io.BytesIO(data), formats=FORMATS)
+        if file.width * file.height > max_pixels:
+            raise too_large
+        return _read(file, data, crop or WHOLE, long_side)
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+    except UnidentifiedImageError as error:
+        raise InvalidInput(
+            f"This is not an image. Send the bytes of a file in one of: {', '.join(FORMATS)}."
+        ) from error
+    except (OwlstreamError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's readers raise many types on damaged files
+        raise InvalidInput(f"The image is truncated or damaged ({error}). Send the whole file.") from error
+
+
+def decode_stored(data: bytes) -> Picture:
+    """A stored copy is already cropped and sized, under whatever settings held when it was made."""
+    return Picture(Image.open(io.BytesIO(data), formats=("JPEG", "PNG")).convert("RGB"))
+
+
+def media_type(stored_copy: bytes) -> str:
+    return "image/png" if stored_copy.startswith(b"\x89PNG") else "image/jpeg"
+
+
+def _read(file: Image.Image, data: bytes, crop: Box, long_side: int) -> Picture:
+    original_size = file.size
+    orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
+    width, height = reversed(file.size) if orientation in (5, 6, 7, 8) else file.size
+    scale = long_side / max(width * (crop.right - crop.left), height * (crop.bottom - crop.top))
+    if scale < 1:
+        file.draft(None, (math.ceil(file.width * scale), math.ceil(file.height * scale)))
+    file.load()
+    ImageOps.exif_transpose(file, in_place=True)
+    image = _to_rgb(file)
+    if crop != WHOLE:
+        left, top = (
+            min(int(crop.left * image.width), image.width - 1),
+            min(int(crop.top * image.height), image.height - 1),
+        )
+        right, bottom = max(round(crop.right * image.width), left + 1), max(round(crop.bottom * image.height), top + 1)
+        image = image.crop((left, top, right, bottom))
+    image.thumbnail((long_side, long_side), Image.Resampling.BICUBIC)
+    untouched = image.size == original_size and orientation == 1 and file.mode in ("RGB", "L")
+    return Picture(image, data if untouched and file.format in ("JPEG", "MPO") else None)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "F" or image.mode.startswith("I"):
+        return _deep_grey_to_8_bits(image).convert("RGB")
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _deep_grey_to_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip these to white. Files rarely state the sensor's depth, so take the least that fits."""
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0).clip(min=0)
+    peak = float(values.max())
+    ranges = (1, 255) if image.mode == "F" else ()
+    white = next((top for top in (*ranges, *(2**bits - 1 for bits in SENSOR_DEPTHS)) if peak <= top), peak)
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))

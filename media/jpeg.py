@@ -1,0 +1,26 @@
+"""Removes a JPEG's metadata without touching its pixels."""
+
+import re
+
+_START_OF_SCAN, _END_OF_IMAGE, _JFIF = 0xDA, 0xD9, 0xE0
+_JFIF_HEADER_BYTES = 14
+# Comments and application segments, except Adobe's (0xEE), which says how to read the colours.
+_METADATA = {0xFE, *range(0xE1, 0xEE), 0xEF}
+# Inside a scan, FF is followed by a stuffed zero, a restart marker or more padding. Anything else is a marker.
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+
+
+def without_metadata(jpeg: bytes) -> bytes | None:
+    """The first picture's own segments, or None where the file has no proper end."""
+    kept, position = [jpeg[:2]], 2
+    while marker := _MARKER.search(jpeg, position):
+        start, kind = marker.start(), marker.group()[1]
+        if kind == _END_OF_IMAGE:
+            return b"".join([*kept, marker.group()])
+        position = start + 2 + int.from_bytes(jpeg[start + 2 : start + 4])
+        if kind == _START_OF_SCAN and (following := _MARKER.search(jpeg, position)):
+            position = following.start()
+        holds_thumbnail = kind == _JFIF and position - start > 4 + _JFIF_HEADER_BYTES
+        if kind not in _METADATA and not holds_thumbnail:
+            kept.append(jpeg[start:position])
+    return None

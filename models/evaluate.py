@@ -1,0 +1,95 @@
+"""Decides whether a trained version is better than the serving one, on examples that neither trained on."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..contract.trainings import Scores
+from .answers import Answers
+from .calibration import Trial, try_on
+from .likeness import HELD_OUT_ONE_IN
+
+LEAST_HELD_OUT = 50
+CLEAR_LOSS = 2
+"""In standard errors."""
+NOVELTY_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True)
+class Comparison:
+    better: bool
+    reason: str
+    scores: Scores | None = None
+
+
+def auroc(negatives: Tensor, positives: Tensor) -> float:
+    """The chance that a positive scores above a negative, ties counting half."""
+    ordered, positives = negatives.sort().values, positives.contiguous()
+    below = torch.searchsorted(ordered, positives) + torch.searchsorted(ordered, positives, right=True)
+    return float(below.double().mean() / (2 * len(negatives)))
+
+
+def compare(serving: Answers, candidate: Answers, rule: str, trained_through: int) -> Comparison:
+    """The same examples under both versions. The serving one trained on labels up to `trained_through`."""
+    hidden, no_pool = serving.held_out, serving.features.embedding[:0]
+    # A class with nothing to learn from cannot be scored, and must not block the rest.
+    scored = torch.isin(serving.labels[hidden], serving.labels[~hidden])
+    groups, labels = serving.groups[hidden][scored], serving.labels[hidden][scored]
+    distinct = len(groups.unique())
+    if not distinct:
+        return Comparison(False, _too_few(0))
+
+    trials = [try_on(examples, hidden, rule, no_pool) for examples in (serving, candidate)]
+    before, after = ((trial.scores.argmax(1) == trial.truth)[scored].float() for trial in trials)
+    gain, error = _mean_over_groups(after - before, groups)
+    novelty_before, novelty_after = map(_novelty_auroc, trials)
+    scores = Scores(
+        held_out=distinct,
+        serving_accuracy=_mean_over_groups(before, groups)[0],
+        accuracy=_mean_over_groups(after, groups)[0],
+        standard_error=error,
+        serving_novelty_auroc=novelty_before,
+        novelty_auroc=novelty_after,
+    )
+    change = f"Held-out accuracy went from {scores.serving_accuracy:.1%} to {scores.accuracy:.1%}"
+    old = torch.isin(labels, serving.labels[serving.added <= trained_through])
+    old_gain, old_error = _mean_over_groups((after - before)[old], groups[old])
+    skill, skill_error = _mean_over_groups(after - (labels == labels.mode().values).float(), groups)
+
+    if distinct < LEAST_HELD_OUT:
+        objection = _too_few(distinct)
+    elif gain <= error:
+        objection = f"{change}, which is no gain beyond one standard error ({error:.1%})."
+    elif skill <= CLEAR_LOSS * skill_error:
+        objection = f"{change}, which is no better than always naming the commonest class. Check the labels."
+    elif old_gain < -CLEAR_LOSS * old_error:
+        objection = f"{change}, but the classes known before lost {-old_gain:.1%}."
+    elif novelty_after < novelty_before - NOVELTY_TOLERANCE:
+        objection = f"{change}, but novelty AUROC fell from {novelty_before:.3f} to {novelty_after:.3f}."
+    else:
+        return Comparison(True, f"{change}, over {distinct} examples.", scores)
+    return Comparison(False, objection, scores)
+
+
+def _too_few(distinct: int) -> str:
+    more = (LEAST_HELD_OUT - distinct) * HELD_OUT_ONE_IN
+    return (
+        f"{distinct} distinct examples are held out, and {LEAST_HELD_OUT} are needed to show that a version is "
+        f"better. Label about {more} more frames."
+    )
+
+
+def _mean_over_groups(values: Tensor, groups: Tensor) -> tuple[float, float]:
+    """The mean and its standard error, with each group of near-duplicates counted once."""
+    if not len(values):
+        return 0.0, 0.0
+    _, rows, sizes = groups.unique(return_inverse=True, return_counts=True)
+    means = torch.bincount(rows, values) / sizes
+    return float(means.mean()), float(means.std()) / math.sqrt(len(means)) if len(means) > 1 else 1.0
+
+
+def _novelty_auroc(trial: Trial) -> float:
+    unseen = trial.odds_when_unseen()
+    return auroc(trial.odds_when_known(), unseen) if len(unseen) else 0.5

@@ -1,0 +1,147 @@
+"""The gate: scores how unlike a usable picture a frame is, and says when it must be fitted again.
+
+A gate that is wrong is silent, because what it rejects is never learnt from. So a refit only adds looks, and never
+narrows what is admitted, and a labelled reject admits its neighbours at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from .answers import Answers
+from .engine import Engine
+from .eta import bootstrap_threshold, eta
+from .features import Features
+from .looks import BRIGHTNESSES, ENOUGH_EXAMPLES, Look, fit_look
+
+WARM_UP_EXAMPLES, WARM_UP_FRAMES = 50, 200
+REFERENCE_FRAMES = 160
+"""How many examples, and how many pooled frames, a fit needs at most."""
+# An example this far out admits frames within this share of a look's radius around it.
+OUTLYING, NEIGHBOURHOOD = 0.9, 0.5
+JUNK_THAT_TAINTS = 3
+
+
+@dataclass(frozen=True)
+class Gate:
+    rule: str
+    fingerprint: str
+    """Of the layers that it reads."""
+    examples: int
+    frames: int
+    """What the learner held at the last fit. Frames include the examples."""
+    looks: tuple[Look, ...] = ()
+    threshold: float = 1.0
+
+    def score(self, features: Features, outlying: Tensor) -> Tensor:
+        """[N], above 1 for junk. outlying [M, 8] comes from `outlying_examples`."""
+        if self.rule != "default":
+            return eta(features.input_power, self.rule == "paper") / self.threshold
+        distance = _nearest_look(self.looks, features.spread)
+        if not len(outlying):
+            return distance
+        return torch.minimum(distance, self._apart(features.spread, outlying).amin(1))
+
+    def alike(self, spread: Tensor, others: Tensor) -> Tensor:
+        """[N, 8] and [M, 8] -> bool [N, M]: whether an answer about one speaks for the other."""
+        return self._apart(spread, others) <= 1
+
+    def _apart(self, spread: Tensor, others: Tensor) -> Tensor:
+        if self.looks:
+            spread, others = self.looks[0].place(spread), self.looks[0].place(others)
+        return torch.cdist(spread, others, compute_mode="donot_use_mm_for_euclid_dist") / NEIGHBOURHOOD
+
+    def outlying_examples(self, examples: Features) -> Tensor:
+        return examples.spread[_nearest_look(self.looks, examples.spread) > OUTLYING]
+
+    def reason(self, frame: Features) -> str:
+        """Why the one frame given was rejected."""
+        if self.rule != "default":
+            strength = "stronger" if float(frame.input_power) > 1 else "weaker"
+            return f"The network's response is much {strength} than for this learner's pictures."
+        look = min(self.looks, key=lambda look: float(look.distance(frame.spread)))
+        change = frame.spread[0] - torch.tensor(look.mean)
+        if change[0] < -2.5:
+            return "Almost no contrast: the lens may be covered, or the picture too dark or washed out."
+        if change.mean() > 0:
+            return "Far more fine detail than this learner's pictures have: noise or interference."
+        return "Far less detail than this learner's pictures have: blurred, dim or blank."
+
+
+def frames_until_due(gate: Gate | None) -> int:
+    """The count of examples and pooled frames at which the next fit is due."""
+    return max(2 * gate.frames, WARM_UP_FRAMES) if gate else WARM_UP_FRAMES
+
+
+def still_valid(gate: Gate | None, rule: str, engine: Engine, answers: Answers) -> Gate | None:
+    """What holds of a gate after the rule, the model version or the answers have changed."""
+    if gate is None or (gate.rule, gate.fingerprint) != (rule, engine.fingerprint(rule != "default")):
+        return None
+    looks = tuple(look for look in gate.looks if not _learnt_junk(look, answers))
+    if looks == gate.looks:
+        return gate
+    return replace(gate, looks=looks, examples=0, frames=0) if looks else None
+
+
+def is_due(gate: Gate | None, examples: int, frames: int) -> bool:
+    """At the end of the warm-up, then whenever the data has doubled."""
+    return examples >= max(2 * gate.examples if gate else 0, WARM_UP_EXAMPLES) or frames >= frames_until_due(gate)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Stored pictures to fit on, sampled from a learner that holds `examples` and `frames` in all."""
+
+    labelled: Sequence[bytes]
+    pooled: Sequence[bytes]
+    examples: int
+    frames: int
+
+
+def fit_gate(previous: Gate | None, rule: str, engine: Engine, reference: Reference) -> Gate:
+    gate = Gate(rule, engine.fingerprint(rule != "default"), reference.examples, reference.frames)
+    if rule != "default":
+        buffer = reference.labelled if len(reference.labelled) >= WARM_UP_EXAMPLES else _everything(reference)
+        power = engine.measure_stored(buffer, all_layers=True).input_power
+        return replace(gate, threshold=bootstrap_threshold(power, two_sided=rule == "paper"))
+    spreads = _at_each_brightness(engine, _everything(reference))
+    labelled = torch.arange(len(spreads)) < len(reference.labelled)
+    if previous is None:
+        return replace(gate, looks=(fit_look(spreads, labelled),))
+    # Frames outside the old looks get one of their own, so that all that lies between the two stays rejected.
+    inside = _nearest_look(previous.looks, spreads[:, 0]) <= 1
+    sides = [
+        side
+        for side, evidence in ((inside, inside), (~inside, ~inside & labelled))
+        if evidence.sum() >= ENOUGH_EXAMPLES
+    ]
+    return replace(gate, looks=(*previous.looks, *(fit_look(spreads[side], labelled[side]) for side in sides)))
+
+
+def with_source_look(gate: Gate, engine: Engine, source: str, images: Sequence[bytes]) -> Gate:
+    """Admits what a camera shows now, in place of what it asked for before."""
+    look = fit_look(_at_each_brightness(engine, images), torch.zeros(len(images), dtype=torch.bool), source)
+    return replace(gate, looks=(*(other for other in gate.looks if other.source != source), look))
+
+
+def _everything(reference: Reference) -> list[bytes]:
+    return [*reference.labelled, *reference.pooled]
+
+
+def _nearest_look(looks: Sequence[Look], spread: Tensor) -> Tensor:
+    return torch.stack([look.distance(spread) for look in looks]).amin(0) if looks else spread.new_zeros(len(spread))
+
+
+def _learnt_junk(look: Look, answers: Answers) -> bool:
+    """Whether a look that no label backed has turned out to cover junk, now that there are labels to replace it."""
+    if look.verified or look.source or len(answers.examples) < WARM_UP_EXAMPLES:
+        return False
+    return int((look.distance(answers.junk.features.spread) <= 1).sum()) >= JUNK_THAT_TAINTS
+
+
+def _at_each_brightness(engine: Engine, images: Sequence[bytes]) -> Tensor:
+    pixels = engine.pixels_of(images)
+    copies = (torch.cat([(part * gain).clamp(max=255).byte() for part in pixels.split(32)]) for gain in BRIGHTNESSES)
+    return torch.stack([engine.spread(copy) for copy in copies], dim=1)

@@ -1,0 +1,87 @@
+"""When two frames count as the same picture."""
+
+import hashlib
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..media.decode import THUMBNAIL_SIZE
+from .answers import Answers
+
+# Cosines between embeddings. Sensor noise alone can take a picture down to 0.94 of itself,
+# while 1 in 100 distinct shop photos has a neighbour above 0.96.
+SAME_PICTURE = 0.98
+LOOK_ALIKE = 0.95
+RESEMBLES = 0.9
+# The most that one thumbnail cell may change, out of 255: by sensor noise, and by a slight shake.
+CELL_NOISE, CELL_SHAKE = 12, 48
+HELD_OUT_ONE_IN = 5
+
+
+def nearest(directions: Tensor, others: Tensor) -> Tensor:
+    """Unit rows [N, D] and [M, D] -> each row's highest cosine [N], or -1 when there are no others."""
+    if not len(others):
+        return directions.new_full((len(directions),), -1.0)
+    return torch.stack([(directions @ part.T).amax(1) for part in others.split(4096)]).amax(0)
+
+
+def thumbnail_rows(thumbnails: Sequence[bytes]) -> Tensor:
+    """-> float [N, 3072], from 0 to 255."""
+    if not thumbnails:
+        return torch.empty(0, 3 * THUMBNAIL_SIZE**2)
+    return torch.frombuffer(bytearray().join(thumbnails), dtype=torch.uint8).view(len(thumbnails), -1).float()
+
+
+def duplicates(embeddings: Tensor, thumbnails: Tensor, kept: int) -> list[int | None]:
+    """For each row after the first `kept`, the earlier kept row that it repeats.
+
+    embeddings [N, D], thumbnails [N, P]. An embedding barely moves when something small enters a cluttered view,
+    so the thumbnails must agree too.
+    """
+    directions = functional.normalize(embeddings)
+    is_kept = torch.arange(len(directions)) < kept
+    found: list[int | None] = []
+    for row, cosines in enumerate(directions[kept:] @ directions.T, start=kept):
+        close = (is_kept & (cosines >= RESEMBLES)).nonzero()[:, 0]
+        exposure = (thumbnails[close].mean(1, keepdim=True) + 1) / (thumbnails[row].mean() + 1)
+        change = (thumbnails[close] - thumbnails[row] * exposure.clamp(0.9, 1.1)).abs().amax(1)
+        same = close[change <= torch.where(cosines[close] >= SAME_PICTURE, CELL_SHAKE, CELL_NOISE)]
+        found.append(int(same[cosines[same].argmax()]) if len(same) else None)
+        is_kept[row] = not len(same)
+    return found
+
+
+def resembles_junk(embeddings: Tensor, answers: Answers) -> Tensor:
+    """[N, D] -> bool [N]. Never true near an example, so that one `junk` answer cannot blind a fixed camera."""
+    directions = functional.normalize(embeddings)
+    suspect = nearest(directions, answers.junk.directions) >= LOOK_ALIKE
+    if suspect.any():
+        suspect &= nearest(directions, answers.examples.directions) < RESEMBLES
+    return suspect
+
+
+def assign_groups(embeddings: Tensor, frame_ids: Sequence[str], answers: Answers) -> list[int]:
+    """The near-duplicate group of each new example [N, D].
+
+    A frame joins a group only if it is like the group's first member. Joining any member would chain all the
+    frames of a fixed camera into one.
+    """
+    groups, rows = answers.examples.groups.unique(return_inverse=True)
+    first = torch.zeros_like(groups).scatter_reduce(0, rows, torch.arange(len(rows)), "amin", include_self=False)
+    directions = functional.normalize(embeddings)
+    cosines = directions @ torch.cat([answers.examples.directions[first], directions]).T
+    numbers = groups.tolist() + [int.from_bytes(hashlib.sha256(id_.encode()).digest()[:7]) for id_ in frame_ids]
+    leads = torch.arange(len(numbers)) < len(groups)
+    assigned = []
+    for own, row in enumerate(cosines, start=len(groups)):
+        cosine, leader = row.masked_fill(~leads, -1).max(0)
+        leads[own] = cosine < LOOK_ALIKE
+        assigned.append(numbers[own if leads[own] else int(leader)])
+    return assigned
+
+
+def is_held_out(group: int) -> bool:
+    """Whether a group never gets a gradient, and so can judge a training."""
+    return group % HELD_OUT_ONE_IN == 0

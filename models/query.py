@@ -1,0 +1,102 @@
+"""The active query: which frames are most worth a person's time.
+
+The default keeps BOWLL's idea, novel and representative, as greedy coverage (MaxHerding): take the frame that most
+raises the pool's summed likeness to its nearest answered frame, favouring those that the head cannot decide.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .features import Features
+from .gamma import gamma
+from .judge import Judge
+from .likeness import LOOK_ALIKE, SAME_PICTURE, nearest
+
+SAMPLE = 3000
+"""Coverage is quadratic, so it sees at most this many pooled frames."""
+# Coverage alone would leave a rare class until last.
+FARTHEST_ONE_IN = 20
+REJECTS_ONE_IN = 10
+KERNEL_WIDTH = 0.5
+SURE_FRAME_WEIGHT = 0.25
+
+
+@dataclass(frozen=True)
+class Pick:
+    row: int
+    why: str
+
+
+def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int) -> list[Pick]:
+    """Fewer than `count` when the rest only repeat what is answered or leased."""
+    if not len(pool):
+        return []
+    directions, answers = functional.normalize(pool.embedding), judge.answers
+    cosines = directions @ directions.T
+    closest = nearest(directions, torch.cat([answers.directions, functional.normalize(leased.embedding)]))
+    dismissed = nearest(directions, answers.directions[answers.labels < 0])
+    wanted = (dismissed < LOOK_ALIKE) | (dismissed < nearest(directions, answers.examples.directions))
+
+    # On unit vectors d² = 2 − 2 cos, so this is a Gaussian kernel scaled by the median distance.
+    width = KERNEL_WIDTH * max(1 - float(cosines[:: 1 + len(pool) // 256].median()), 1 - SAME_PICTURE)
+    kernel, covered = cosines.sub_(1).div_(width).exp_(), ((closest - 1) / width).exp()
+    probabilities, odds = judge.classify(pool.embedding)
+    novel = odds > judge.calibration.scales.novelty_cut
+    first, second = functional.pad(probabilities, (0, 2)).topk(2).values.T
+    doubt = torch.where(novel, 1.0, 1 - (first - second))
+    gain = (kernel - covered).clamp_(min=0) @ wanted.float()
+
+    picks: list[Pick] = []
+    repeats = float(torch.tensor((SAME_PICTURE - 1) / width).exp())
+    while len(picks) < count and (open_ := wanted & (covered < repeats)).any():
+        farthest = (len(answers) + len(leased) + len(picks) + 1) % FARTHEST_ONE_IN == 0
+        worth = -covered if farthest else gain * (SURE_FRAME_WEIGHT + doubt)
+        row = int(worth.masked_fill(~open_, -torch.inf).argmax())
+        picks.append(Pick(row, _why(farthest, bool(novel[row]), float(doubt[row]))))
+        # Only the frames that this pick covers better change anyone's gain.
+        helped = (wanted & (kernel[row] > covered)).nonzero()[:, 0]
+        gain -= (torch.minimum(kernel[helped], kernel[row, helped, None]) - covered[helped, None]).clamp_(min=0).sum(0)
+        covered = torch.maximum(covered, kernel[row])
+    return picks
+
+
+def _why(farthest: bool, novel: bool, doubt: float) -> str:
+    if farthest:
+        return "It is the least like anything labelled so far."
+    if novel:
+        return "It may be a new class, and stands for unlabelled frames like it."
+    if doubt > 0.5:
+        return "Two classes fit it about equally well."
+    return "It stands for frames that no example covers well."
+
+
+def pick_by_gamma(pool: Features, thumbnails: Tensor, count: int) -> list[Pick]:
+    """thumbnails [N, P]."""
+    ranked = gamma(pool.output_power, thumbnails).argsort(descending=True)
+    return [
+        Pick(row, "It has a high γ: informative, and like the rest of the pool.") for row in ranked[:count].tolist()
+    ]
+
+
+def rejects_to_offer(count: int, asked_before: int) -> int:
+    """How many of the next queries come from quarantine, so that the gate's mistakes are seen."""
+    return (asked_before + count) // REJECTS_ONE_IN - asked_before // REJECTS_ONE_IN
+
+
+def pick_rejects(judge: Judge, rejects: Features, leased: Features, count: int) -> list[Pick]:
+    """The most typical rejects, one for each kind of fault that nobody has answered for yet."""
+    gate, spread = judge.calibration.gate, rejects.spread
+    if gate is None or not len(rejects):
+        return []
+    answered = torch.cat([judge.answers.features.spread[judge.answers.labels < 0], leased.spread])
+    alike = gate.alike(spread, spread)
+    open_ = (gate.score(rejects, judge.outlying) > 1) & ~gate.alike(spread, answered).any(1)
+    picks: list[Pick] = []
+    while len(picks) < count and open_.any():
+        row = int(((alike & open_).sum(1) * open_).argmax())
+        picks.append(Pick(row, "The gate rejected it. Label it if it is usable; otherwise answer `junk`."))
+        open_ &= ~alike[row]
+    return picks

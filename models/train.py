@@ -1,0 +1,161 @@
+"""The slow path: memory buffer, DeepInversion, train step, re-embedding and comparison."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from ..contract.settings import LearnerSettings
+from ..media.decode import decode_stored
+from .answers import Answers
+from .batches import augmented_batches
+from .buffer import balanced_and_diverse, highest_scoring
+from .engine import Engine
+from .evaluate import Comparison, compare
+from .features import Features
+from .finetune import Diverged, Lesson, bowll_train_step, finetune
+from .inversion import Synthetic, invert, recipe_for
+from .likeness import thumbnail_rows
+from .model import Model
+from .output_layer import CosineLayer, OutputLayer
+from .presets import Rules
+
+BATCH_SIZE = 32
+EPOCHS = 8
+LEAST_STEPS = 60
+PAPER_LEARNING_RATE = 1e-3
+
+ReadImages = Callable[[Sequence[int]], Mapping[int, bytes]]
+"""Stored pictures by example id. One that was erased meanwhile is left out."""
+Report = Callable[[str, float], None]
+"""Told the stage and its share done. It may raise, to stop the training."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    most_steps: int
+    inversion_images: int
+    inversion_steps: int
+    inversion_batch: int
+
+
+CPU_BUDGET = Budget(most_steps=600, inversion_images=32, inversion_steps=80, inversion_batch=16)
+GPU_BUDGET = Budget(most_steps=3000, inversion_images=512, inversion_steps=400, inversion_batch=32)
+
+
+@dataclass(frozen=True)
+class Task:
+    serving: Model
+    examples: Answers
+    trained_through: int
+    """The label revision up to which the serving version has trained."""
+    read: ReadImages
+    rules: Rules
+    settings: LearnerSettings
+    device: torch.device
+    report: Report
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: Model
+    examples: Answers
+    """Embedded by the new model."""
+    synthetic: Synthetic
+    buffer_size: int
+
+
+def train(task: Task) -> tuple[Candidate | None, Comparison]:
+    learnable = task.examples[~task.examples.held_out]
+    if len(learnable.labels.unique()) < 2:
+        return None, Comparison(False, "A training needs examples of at least two classes. Label more frames.")
+    budget = GPU_BUDGET if task.device.type == "cuda" else CPU_BUDGET
+    engine = Engine(copy.deepcopy(task.serving.encoder), task.device)
+
+    task.report("buffer", 0)
+    buffer, images = _with_images(_select_buffer(task, engine, learnable), task.read)
+    output = CosineLayer.at_class_means(learnable.features.embedding, learnable.labels).to(task.device)
+    synthetic = _synthesise(task, engine, output, budget)
+    try:
+        model = _train_step(task, engine, output, _lesson(task, engine, buffer, images, synthetic, budget))
+    except Diverged:
+        return None, Comparison(False, "The training diverged: its loss stopped being a number.")
+    before, after = _embed_again(task, engine)
+    if not after.features.embedding.isfinite().all():
+        return None, Comparison(False, "The training diverged: its embeddings are not numbers.")
+    task.report("comparison", 0)
+    comparison = compare(before, after, task.rules.head, task.trained_through)
+    return Candidate(model, after, synthetic, len(buffer)), comparison
+
+
+def _with_images(examples: Answers, read: ReadImages) -> tuple[Answers, list[bytes]]:
+    found = read(examples.ids.tolist())
+    kept = examples[torch.isin(examples.ids, torch.tensor(list(found), dtype=torch.long))]
+    return kept, [found[id_] for id_ in kept.ids.tolist()]
+
+
+def _in_parts(task: Task, stage: str, examples: Answers) -> Iterator[tuple[Answers, list[bytes]]]:
+    """Every example's picture, a few at a time, since all of them may not fit in memory."""
+    for rows in torch.arange(len(examples)).split(64):
+        task.report(stage, int(rows[0]) / len(examples))
+        yield _with_images(examples[rows], task.read)
+
+
+def _select_buffer(task: Task, engine: Engine, learnable: Answers) -> Answers:
+    size = task.settings.buffer_size
+    if task.rules.buffer == "default" or len(learnable) <= size:
+        return learnable[balanced_and_diverse(learnable.directions, learnable.labels, size)]
+    ids, powers, thumbnails = [], [], []
+    for part, images in _in_parts(task, "buffer", learnable):
+        ids.append(part.ids)
+        powers.append(engine.measure_stored(images, all_layers=True).output_power)
+        thumbnails += [decode_stored(image).thumbnail() for image in images]
+    present = learnable[torch.isin(learnable.ids, torch.cat(ids))]
+    newest = present.added > task.trained_through
+    return present[highest_scoring(task.rules.buffer, torch.cat(powers), thumbnail_rows(thumbnails), newest, size)]
+
+
+def _synthesise(task: Task, engine: Engine, at_means: OutputLayer, budget: Budget) -> Synthetic:
+    settings, output = task.settings, at_means
+    if task.rules.inversion == "paper" and task.serving.output:
+        # A class that was merged or deleted since must not be rehearsed.
+        live = task.serving.output.restricted_to(at_means.class_ids)
+        output = live.to(task.device) if len(live.class_ids) else at_means
+    count = budget.inversion_images if settings.inversion_images is None else settings.inversion_images
+    recipe = recipe_for(
+        task.rules.inversion, settings.inversion_steps or budget.inversion_steps, budget.inversion_batch
+    )
+    return invert(engine.encoder, output, count, recipe, partial(task.report, "inversion"))
+
+
+def _lesson(
+    task: Task, engine: Engine, buffer: Answers, images: list[bytes], synthetic: Synthetic, budget: Budget
+) -> Lesson:
+    settings, epoch = task.settings, math.ceil(len(buffer) / BATCH_SIZE)
+    steps = settings.epochs * epoch if settings.epochs else min(max(EPOCHS * epoch, LEAST_STEPS), budget.most_steps)
+    real = augmented_batches(images, buffer.labels, engine.input_size, BATCH_SIZE)
+    report = partial(task.report, "train_step")
+    return Lesson(real, synthetic, steps, settings.real_weight, settings.synthetic_weight, report)
+
+
+def _train_step(task: Task, engine: Engine, at_means: OutputLayer, lesson: Lesson) -> Model:
+    encoder = engine.encoder
+    if task.rules.train_step != "paper":
+        finetune(encoder, at_means, lesson, last_layer_only=task.rules.train_step == "last_layer")
+        return Model(encoder)
+    earlier = task.serving.output or OutputLayer.empty(engine.dimensions)
+    output = earlier.restricted_to(at_means.class_ids).grown(at_means.class_ids).to(task.device)
+    optimizer = torch.optim.Adam([*encoder.parameters(), *output.parameters()], PAPER_LEARNING_RATE)
+    bowll_train_step(encoder, output, lesson, optimizer)
+    return Model(encoder, output)
+
+
+def _embed_again(task: Task, engine: Engine) -> tuple[Answers, Answers]:
+    """The examples that still exist, under the serving version and under the new one."""
+    parts = [(part.ids, engine.measure_stored(images)) for part, images in _in_parts(task, "embedding", task.examples)]
+    ids, features = zip(*parts, strict=True)
+    before = task.examples[torch.isin(task.examples.ids, torch.cat(ids))]
+    return before, before.seen_through(Features.join(features))

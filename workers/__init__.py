@@ -1,0 +1,1 @@
+"""Celery workers: trainings, and the upkeep that keeps derived state current."""
