@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..contract.errors import InvalidInput
+from .networks import NETWORKS
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ def running_statistics(layer: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
 
 def untrained_network(backbone: str) -> nn.Module:
     """The architecture alone, without its classifier."""
+    if backbone in NETWORKS:
+        return NETWORKS[backbone]()
     if not timm.is_model(backbone):
         raise InvalidInput(f"{backbone!r} is not a timm model. Give a name such as mobilenetv3_large_100.ra_in1k.")
     return timm.create_model(backbone, num_classes=0)
