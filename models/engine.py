@@ -44,8 +44,8 @@ class _SeenEnough(Exception):
 
 
 class Engine:
-    def __init__(self, encoder: Encoder, device: torch.device) -> None:
-        self.encoder, self.device = encoder.to(device).eval(), device
+    def __init__(self, encoder: Encoder, device: torch.device, batch_size: int = BATCH_SIZE) -> None:
+        self.encoder, self.device, self._batch_size = encoder.to(device).eval(), device, batch_size
         self.input_size = encoder.spec.input_size
         self._layers = batch_norms(encoder)
         self._early = self._layers[:GATE_LAYERS]
@@ -55,7 +55,7 @@ class Engine:
 
     def measure(self, pixels: Tensor, all_layers: bool = False) -> Features:
         """pixels: uint8 [N, 3, S, S]."""
-        return Features.join([self._measure(batch, all_layers) for batch in pixels.split(BATCH_SIZE)])
+        return Features.join([self._measure(batch, all_layers) for batch in pixels.split(self._batch_size)])
 
     def measure_stored(self, images: Sequence[bytes], all_layers: bool = False) -> Features:
         batches = (self.pixels_of(images[start : start + BATCH_SIZE]) for start in range(0, len(images), BATCH_SIZE))
