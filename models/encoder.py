@@ -1,21 +1,15 @@
 """The network that turns a picture into an embedding, with the preprocessing that its weights expect."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 
-import timm
 import torch
 from torch import Tensor, nn
 
 from ..contract.errors import InvalidInput
-from .networks import NETWORKS
-
-
-@dataclass(frozen=True)
-class EncoderSpec:
-    backbone: str
-    input_size: int
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
+from .backbones import EncoderSpec, published_weights, untrained_network, usual_spec
+from .weights import matching_weights, read_folder
 
 
 class Encoder(nn.Module):
@@ -50,32 +44,37 @@ def running_statistics(layer: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
     return layer.running_mean, layer.running_var
 
 
-def untrained_network(backbone: str) -> nn.Module:
-    """The architecture alone, without its classifier."""
-    if backbone in NETWORKS:
-        return NETWORKS[backbone]()
-    if not timm.is_model(backbone):
-        raise InvalidInput(f"{backbone!r} is not a timm model. Give a name such as mobilenetv3_large_100.ra_in1k.")
-    return timm.create_model(backbone, num_classes=0)
-
-
 def pretrained_encoder(backbone: str, input_size: int | None = None) -> Encoder:
-    """Downloads the weights unless they are cached. Never falls back to random ones."""
+    """By name, downloading the weights unless they are cached, or from a folder's absolute path.
+
+    Never falls back to random weights.
+    """
+    if Path(backbone).is_absolute():
+        spec, tensors = read_folder(Path(backbone))
+    else:
+        spec = usual_spec(backbone)
+        _skeleton(spec)  # refuses an unsuitable backbone before any download
+        tensors = published_weights(backbone)
+    return encoder_with(replace(spec, input_size=input_size or spec.input_size), tensors)[0]
+
+
+def encoder_with(spec: EncoderSpec, tensors: Mapping[str, Tensor]) -> tuple[Encoder, dict[str, Tensor]]:
+    """An encoder with weights from outside, and the tensors that are left over: their classifier, if any."""
+    weights, left_over = matching_weights(spec.backbone, _skeleton(spec).network.state_dict(), tensors)
+    network = untrained_network(spec.backbone)
+    network.load_state_dict(weights, strict=False)
+    encoder = Encoder(spec, network)
     try:
-        with torch.device("meta"):  # refuses an unsuitable backbone before any download
-            _with_preprocessing(backbone, untrained_network(backbone), input_size)
-        network = timm.create_model(backbone, pretrained=True, num_classes=0)
-    except InvalidInput:
-        raise
-    except Exception as error:  # the hub's client and timm share no base error
-        raise InvalidInput(
-            f"The weights of {backbone!r} could not be loaded ({str(error).strip().splitlines()[0]}). Check the name "
-            "and the connection to huggingface.co, or copy a Hugging Face cache that holds them and set HF_HOME."
-        ) from error
-    return _with_preprocessing(backbone, network, input_size)
+        with torch.no_grad():
+            embedding = encoder(torch.full((1, 3, spec.input_size, spec.input_size), 0.5))
+    except (AssertionError, RuntimeError) as error:  # timm asserts where the size is fixed
+        raise InvalidInput(f"{spec.backbone} cannot take {spec.input_size} px. Give another input size.") from error
+    if not embedding.isfinite().all():
+        raise InvalidInput("These weights turn a grey picture into values that are not numbers. Export them again.")
+    return encoder, left_over
 
 
-def _with_preprocessing(backbone: str, network: nn.Module, input_size: int | None) -> Encoder:
-    config = timm.data.resolve_model_data_config(network)
-    spec = EncoderSpec(backbone, input_size or config["input_size"][-1], tuple(config["mean"]), tuple(config["std"]))
-    return Encoder(spec, network)
+def _skeleton(spec: EncoderSpec) -> Encoder:
+    """Shapes without memory, so that naming a huge architecture costs nothing."""
+    with torch.device("meta"):
+        return Encoder(spec, untrained_network(spec.backbone))
