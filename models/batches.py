@@ -20,10 +20,15 @@ Batch = tuple[Tensor, Tensor]
 def augmented_batches(images: Sequence[bytes], labels: Tensor, size: int, batch_size: int) -> Iterator[Batch]:
     """Endless shuffled passes, with random crops, flips and brightness. Pictures stay compressed until used."""
     for rows in endless_rows(len(images), batch_size):
-        views = [decode_stored(images[row]).pixels(size, _random_region()) for row in rows.tolist()]
-        pixels = torch.from_numpy(np.stack([view[:, ::-1] if random.random() < 0.5 else view for view in views]))
-        gains = torch.empty(len(rows), 1, 1, 1).uniform_(0.75, 1.2)
-        yield (pixels.permute(0, 3, 1, 2) * gains).clamp_(max=255).byte(), labels[rows]
+        yield augmented_views(images, size, rows), labels[rows]
+
+
+def augmented_views(images: Sequence[bytes], size: int, rows: Tensor) -> Tensor:
+    """rows [B] -> uint8 [B, 3, size, size]."""
+    views = [decode_stored(images[row]).pixels(size, _random_region()) for row in rows.tolist()]
+    pixels = torch.from_numpy(np.stack([view[:, ::-1] if random.random() < 0.5 else view for view in views]))
+    gains = torch.empty(len(rows), 1, 1, 1).uniform_(0.75, 1.2)
+    return (pixels.permute(0, 3, 1, 2) * gains).clamp_(max=255).byte()
 
 
 def endless_rows(count: int, batch_size: int) -> Iterator[Tensor]:

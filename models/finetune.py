@@ -45,7 +45,7 @@ def finetune(encoder: Encoder, output: OutputLayer, lesson: Lesson, last_layer_o
     with torch.no_grad():
         before = [encoder(part.to(device) / 255) for part in synthetic.split(16) if len(part)]
     remembered, rehearsals = torch.cat(before) if before else None, endless_rows(len(synthetic), REHEARSAL_BATCH)
-    learning = _last_layer(encoder) if last_layer_only else _later_layers(encoder)
+    learning = _last_layer(encoder) if last_layer_only else later_layers(encoder)
     for parameter in encoder.parameters():
         parameter.requires_grad_(any(parameter is chosen for chosen in learning))
     optimizer = torch.optim.AdamW([*learning, *output.parameters()], LEARNING_RATE, weight_decay=0.01)
@@ -62,7 +62,7 @@ def finetune(encoder: Encoder, output: OutputLayer, lesson: Lesson, last_layer_o
             rows = next(rehearsals)
             drift = 1 - functional.cosine_similarity(encoder(synthetic[rows].to(device) / 255), remembered[rows])
             loss = loss + lesson.synthetic_weight * drift.mean()
-        _descend(optimizer, loss, clip=5.0)
+        descend(optimizer, loss, clip=5.0)
         schedule.step()
         lesson.report(step / lesson.steps)
 
@@ -81,12 +81,12 @@ def bowll_train_step(encoder: Encoder, output: OutputLayer, lesson: Lesson, opti
             rehearsals = rehearsals or endless_rows(len(synthetic.labels), len(labels))
             rows = next(rehearsals)
             loss = loss + lesson.synthetic_weight * cross_entropy(synthetic.images[rows], synthetic.labels[rows])
-        _descend(optimizer, loss)
+        descend(optimizer, loss)
         lesson.report(step / lesson.steps)
     encoder.eval()
 
 
-def _descend(optimizer: torch.optim.Optimizer, loss: Tensor, clip: float | None = None) -> None:
+def descend(optimizer: torch.optim.Optimizer, loss: Tensor, clip: float | None = None) -> None:
     if not loss.isfinite():
         raise Diverged
     optimizer.zero_grad()
@@ -96,7 +96,7 @@ def _descend(optimizer: torch.optim.Optimizer, loss: Tensor, clip: float | None 
     optimizer.step()
 
 
-def _later_layers(encoder: Encoder) -> list[nn.Parameter]:
+def later_layers(encoder: Encoder) -> list[nn.Parameter]:
     norms, modules = batch_norms(encoder), list(encoder.modules())
     frozen = min(max(round(FROZEN_SHARE * len(norms)), GATE_LAYERS), len(norms) - 1)
     first = modules.index(norms[frozen - 1]) + 1 if frozen else 0
