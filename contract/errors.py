@@ -1,5 +1,8 @@
 """Every failure that a user can cause or must act on. The message says what to change."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 
 class OwlstreamError(Exception):
     status = 500
@@ -37,3 +40,12 @@ class Unavailable(OwlstreamError):
     """The same call may succeed later."""
 
     status = 503
+
+
+def describe_invalid(errors: Sequence[Mapping[str, Any]], most: int = 5) -> str:
+    """Pydantic's errors as one sentence each, without the values, which may be secret."""
+    sentences = [
+        f"`{'.'.join(str(part) for part in error['loc'])}`: {error['msg'].removeprefix('Value error, ')}."
+        for error in errors[:most]
+    ]
+    return " ".join(sentences).encode(errors="replace").decode()

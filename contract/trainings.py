@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 
 TrainingState = Literal["queued", "running", "promoted", "declined", "failed", "cancelled"]
 UNFINISHED: tuple[TrainingState, ...] = ("queued", "running")
+LEAST_HELD_OUT = 50
+"""Fewer distinct held-out examples cannot show that a version is better."""
 
 # Each stage's rough share of a training's time, in order.
 STAGES = {

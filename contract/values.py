@@ -1,5 +1,6 @@
 """Small values that many calls share, each with its one rule."""
 
+import re
 import unicodedata
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 Item = TypeVar("Item")
+LEARNER_NAME = re.compile(r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
 
 
 class Request(BaseModel):
@@ -69,7 +71,7 @@ def _inside_picture(box: Box) -> Box:
 
 Name = Annotated[str, Field(max_length=200), AfterValidator(_tidy_name)]
 Ref = Annotated[str, Field(max_length=500), AfterValidator(_printable)]
-LearnerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+LearnerName = Annotated[str, Field(pattern=LEARNER_NAME.pattern)]
 FrameId = Annotated[str, Field(pattern=r"^[0-9A-Za-z]{1,64}$")]
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]

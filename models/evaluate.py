@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..contract.trainings import Scores
+from ..contract.trainings import LEAST_HELD_OUT, Scores
 from .answers import Answers
 from .calibration import Trial, try_on
 from .likeness import HELD_OUT_ONE_IN
 
-LEAST_HELD_OUT = 50
 CLEAR_LOSS = 2
 """In standard errors."""
 NOVELTY_TOLERANCE = 0.03

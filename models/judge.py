@@ -49,6 +49,11 @@ class Judge:
         scores, new = score(self.head, self.calibration.space(embeddings))
         return (scores * self.calibration.scales.sharpness).softmax(1), novelty_odds(scores, new)
 
+    def rejects(self, frames: Features) -> Tensor:
+        """bool [N]: by the gate, or for resembling junk."""
+        gate, junk = self.calibration.gate, resembles_junk(frames.embedding, self.answers)
+        return junk | (gate.score(frames, self.outlying) > 1) if gate else junk
+
     def judge(
         self, frames: Features, names: Mapping[int, str], novelty_threshold: float | None = None, enforce: bool = True
     ) -> list[Judgement]:

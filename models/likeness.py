@@ -13,6 +13,7 @@ from .answers import Answers
 # Cosines between embeddings. Sensor noise alone can take a picture down to 0.94 of itself,
 # while 1 in 100 distinct shop photos has a neighbour above 0.96.
 SAME_PICTURE = 0.98
+NEAR_DUPLICATE = 0.97
 LOOK_ALIKE = 0.95
 RESEMBLES = 0.9
 # The most that one thumbnail cell may change, out of 255: by sensor noise, and by a slight shake.
@@ -77,7 +78,7 @@ def assign_groups(embeddings: Tensor, frame_ids: Sequence[str], answers: Answers
     assigned = []
     for own, row in enumerate(cosines, start=len(groups)):
         cosine, leader = row.masked_fill(~leads, -1).max(0)
-        leads[own] = cosine < LOOK_ALIKE
+        leads[own] = cosine < NEAR_DUPLICATE
         assigned.append(numbers[own if leads[own] else int(leader)])
     return assigned
 

@@ -1,0 +1,61 @@
+"""What every request passes before its route: the key is checked, then the body is held to its limits."""
+
+import asyncio
+
+from fastapi.security.utils import get_authorization_scheme_param
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..contract.errors import OwlstreamError, TooLarge, TooSlow, Unauthenticated
+from ..store import keys
+from ..store.keys import Caller
+from ..store.settings import MIB
+from .problems import problem_for
+from .runtime import Runtime
+
+PUBLIC_PATHS = {"/health/live", "/health/ready", "/openapi.json"}
+
+
+class Door:
+    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+        self._app, self._runtime = app, runtime
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] in PUBLIC_PATHS:
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        try:
+            scope.setdefault("state", {})["caller"] = await self._identify(headers)
+        except OwlstreamError as error:
+            return await problem_for(error)(scope, receive, send)
+        return await self._app(scope, self._limited(receive, int(headers.get("content-length", 0))), send)
+
+    async def _identify(self, headers: Headers) -> Caller:
+        scheme, secret = get_authorization_scheme_param(headers.get("authorization"))
+        if scheme.lower() != "bearer" or not secret:
+            raise Unauthenticated("Send a key in the header `Authorization: Bearer KEY`.")
+        caller, _ = await self._runtime.callers.fresh_or_last(keys.digest(secret))
+        return caller
+
+    def _limited(self, receive: Receive, declared: int) -> Receive:
+        """Starlette's own limit answers in plain text, and uvicorn waits for a stalled body for ever."""
+        settings, received = self._runtime.settings, 0
+
+        def check(size: int) -> None:
+            if size > settings.max_request_bytes:
+                limit = settings.max_request_bytes / MIB
+                raise TooLarge(f"The request is over {limit:g} MiB. Send smaller images, or fewer at a time.")
+
+        async def limited() -> Message:
+            nonlocal received
+            check(declared)
+            try:
+                async with asyncio.timeout(settings.body_timeout):
+                    message = await receive()
+            except TimeoutError as error:
+                raise TooSlow(f"The body stalled for {settings.body_timeout:g} s. Send the request again.") from error
+            received += len(message.get("body", b""))
+            check(received)
+            return message
+
+        return limited

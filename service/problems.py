@@ -1,0 +1,56 @@
+"""Every failure leaves as an RFC 9457 problem document."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from redis import RedisError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from ..contract.errors import OwlstreamError, describe_invalid
+
+logger = logging.getLogger(__name__)
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_ROUTING = {
+    404: "There is nothing at this path. /openapi.json lists the calls.",
+    405: "This path does not take that method. /openapi.json lists the calls.",
+}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    return JSONResponse(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, "application/problem+json")
+
+
+def problem_for(error: BaseException) -> JSONResponse:
+    match error:
+        case OwlstreamError():
+            if error.__cause__ and error.status >= 500:
+                logger.warning("%s (%s)", error, getattr(error.__cause__, "orig", error.__cause__))
+            return problem(error.status, str(error))
+        case HTTPException(__cause__=OwlstreamError() as cause):  # FastAPI wraps what goes wrong in reading a body
+            return problem_for(cause)
+        case HTTPException():
+            return problem(error.status_code, _ROUTING.get(error.status_code, error.detail), error.headers)
+        case RequestValidationError() if isinstance(error.body, bytes) or error.errors()[0]["type"] == "json_invalid":
+            return problem(422, "Send the body as valid JSON, with the header `Content-Type: application/json`.")
+        case RequestValidationError():
+            return problem(422, describe_invalid(error.errors()))
+        case RedisError():
+            logger.warning("Redis is unavailable (%s)", error)
+            return problem(503, "Redis, which holds the pool, is unavailable. Try again shortly.")
+        case ClientDisconnect():
+            return problem(400, "The connection closed before the body ended. Send the request again.")
+    return problem(500, "The service failed unexpectedly. Its log has the cause.")
+
+
+def answer_with_problems(app: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> JSONResponse:
+        return problem_for(error)
+
+    for kind in (OwlstreamError, HTTPException, RequestValidationError, RedisError, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, handle)

@@ -1,0 +1,45 @@
+from fastapi import APIRouter, Response
+
+from ...contract.oracle import Class, ClassName, Merge, Revision
+from ...contract.values import Number, Page
+from ...store import classes
+from ...store.history import editing
+from ..access import Admin, Labeler, Paged, Reader, Service, TheLearner
+
+router = APIRouter(prefix="/classes", tags=["classes"])
+
+
+@router.get("")
+def list_classes(_: Reader, service: Service, learner: TheLearner, paging: Paged) -> Page[Class]:
+    with service.sql.read() as session:
+        return classes.listed(session, learner.id, paging)
+
+
+@router.post("", status_code=201)
+def create_class(caller: Labeler, service: Service, learner: TheLearner, new: ClassName, response: Response) -> Class:
+    """200, with that class, if one has the name already."""
+    with editing(service.sql, learner.id, caller) as edit:
+        row = classes.find_or_create(edit, new.name)
+        if edit.learner.label_revision != edit.revision:
+            response.status_code = 200
+        return classes.describe(edit.session, row)
+
+
+@router.patch("/{class_id}")
+def rename_class(caller: Admin, service: Service, learner: TheLearner, class_id: Number, change: ClassName) -> Class:
+    with editing(service.sql, learner.id, caller) as edit:
+        return classes.rename(edit, class_id, change.name)
+
+
+@router.post("/{class_id}/merge")
+def merge_class(caller: Admin, service: Service, learner: TheLearner, class_id: Number, merge: Merge) -> Class:
+    with editing(service.sql, learner.id, caller) as edit:
+        return classes.merge(edit, class_id, merge.into)
+
+
+@router.delete("/{class_id}")
+def delete_class(caller: Admin, service: Service, learner: TheLearner, class_id: Number) -> Revision:
+    """Erases its examples too."""
+    with editing(service.sql, learner.id, caller) as edit:
+        classes.remove(edit, class_id)
+    return Revision(label_revision=edit.revision)

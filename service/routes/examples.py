@@ -1,0 +1,72 @@
+from contextlib import suppress
+
+from fastapi import APIRouter, Request
+from redis import RedisError
+
+from ...contract.frames import DEFAULT_SOURCE
+from ...contract.oracle import AnswerState, Example, ExamplesAdded, Relabel, Revision
+from ...contract.values import Name, Number, Page, Ref
+from ...store import examples
+from ...store.history import editing
+from ...store.shelf import unshelve
+from .. import ingest, uploads
+from ..access import Admin, IdempotencyKey, Labeler, LearnerName, Paged, Service, TheLearner
+
+router = APIRouter(prefix="/examples", tags=["examples"])
+
+
+@router.post("", status_code=201, openapi_extra=uploads.OPENAPI)
+async def add_examples(
+    caller: Labeler,
+    service: Service,
+    name: LearnerName,
+    request: Request,
+    label: Name,
+    source: Name = DEFAULT_SOURCE,
+    key: IdempotencyKey = None,
+) -> ExamplesAdded:
+    """Adds labelled images without the gate or the pool."""
+    with service.place_in_queue():
+        files = await uploads.read_uploads(request, service.settings.max_files)
+        return await ingest.add_examples(service, ingest.Posting(name, source, files, key), caller, label)
+
+
+@router.get("")
+def list_examples(
+    _: Labeler,
+    service: Service,
+    learner: TheLearner,
+    paging: Paged,
+    state: AnswerState = "example",
+    label: Name | None = None,
+    class_id: Number | None = None,
+    source: Name | None = None,
+    ref: Ref | None = None,
+    labeler: Name | None = None,
+) -> Page[Example]:
+    """`state=junk` and `state=ignored` list those answers."""
+    with service.sql.read() as session:
+        return examples.listed(
+            session, learner.id, examples.ExampleFilter(state, label, class_id, source, ref, labeler), paging
+        )
+
+
+@router.get("/{example_id}")
+def get_example(_: Labeler, service: Service, learner: TheLearner, example_id: Number) -> Example:
+    with service.sql.read() as session:
+        return examples.describe(session, examples.get(session, learner.id, example_id))
+
+
+@router.patch("/{example_id}")
+def relabel(caller: Admin, service: Service, learner: TheLearner, example_id: Number, change: Relabel) -> Example:
+    with editing(service.sql, learner.id, caller) as edit:
+        return examples.relabel(edit, example_id, change.label)
+
+
+@router.delete("/{example_id}")
+def erase(caller: Admin, service: Service, learner: TheLearner, example_id: Number) -> Revision:
+    with editing(service.sql, learner.id, caller) as edit:
+        erased = examples.erase(edit, example_id)
+    with suppress(RedisError):  # a repeated post may have pooled it again; upkeep checks too
+        unshelve(service.stores, learner, [erased.frame_id])
+    return Revision(label_revision=edit.revision)

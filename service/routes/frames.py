@@ -1,0 +1,87 @@
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from ...contract.frames import DEFAULT_SOURCE, Frame, FrameFate, Judged, PooledFrame, Verdict
+from ...contract.values import FrameId, Name, Page, Ref, Time
+from ...media.decode import media_type
+from ...store import browsing
+from ...store.browsing import FrameFilter, Order
+from ...store.shelf import ShelfName
+from .. import ingest, uploads
+from ..access import Camera, IdempotencyKey, Labeler, LearnerName, Paged, Service, TheLearner
+
+router = APIRouter(tags=["frames"])
+
+
+async def _filter(
+    verdict: Verdict | None = None,
+    label: Name | None = None,
+    source: Name | None = None,
+    ref: Ref | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
+) -> FrameFilter:
+    return FrameFilter(verdict, label, source, ref, since, until)
+
+
+Filtered = Annotated[FrameFilter, Depends(_filter)]
+
+
+@router.post("/frames", openapi_extra=uploads.OPENAPI)
+async def post_frames(
+    _: Camera,
+    service: Service,
+    name: LearnerName,
+    request: Request,
+    source: Name = DEFAULT_SOURCE,
+    learn: bool = True,
+    key: IdempotencyKey = None,
+) -> Judged:
+    """Judges each image and, unless `learn` is false, pools it."""
+    with service.place_in_queue():
+        files, started = await uploads.read_uploads(request, service.settings.max_files), time.perf_counter()
+        judged = await ingest.judge_frames(service, ingest.Posting(name, source, files, key), learn)
+    service.metrics.count(name, judged, time.perf_counter() - started)
+    return judged
+
+
+@router.get("/frames")
+def list_recent_frames(
+    _: Labeler, service: Service, learner: TheLearner, wanted: Filtered, paging: Paged
+) -> Page[Frame]:
+    """The latest verdicts, newest first."""
+    return browsing.recent(service.stores, learner, wanted, paging)
+
+
+@router.get("/frames/{frame_id}")
+def get_frame(_: Labeler, service: Service, learner: TheLearner, frame_id: FrameId) -> FrameFate:
+    return browsing.fate(service.stores, learner, frame_id)
+
+
+@router.get("/frames/{frame_id}/image", response_class=Response)
+def get_image(_: Labeler, service: Service, learner: TheLearner, frame_id: FrameId) -> Response:
+    data = browsing.image(service.stores, learner, frame_id)
+    return Response(data, media_type=media_type(data), headers={"Cache-Control": "private, no-cache"})
+
+
+@router.get("/pool")
+@router.get("/quarantine")
+async def list_shelved_frames(
+    _: Labeler,
+    service: Service,
+    name: LearnerName,
+    request: Request,
+    wanted: Filtered,
+    paging: Paged,
+    order: Order = "newest",
+    similar_to: FrameId | None = None,
+) -> Page[PooledFrame]:
+    """The pool with `verdict=rejected` is the quarantine."""
+    shelf: ShelfName = (
+        "quarantine" if request.url.path.endswith("quarantine") or wanted.verdict == "rejected" else "pool"
+    )
+    return await service.with_learner(
+        name, lambda loaded: browsing.shelved(service.stores, loaded, shelf, wanted, order, similar_to, paging)
+    )

@@ -1,0 +1,26 @@
+from fastapi import APIRouter
+
+from ...contract.learners import IssuedKey, Key, NewKey
+from ...contract.values import Number, Page
+from ...store import keys
+from ..access import FullAdmin, Paged, Service
+
+router = APIRouter(prefix="/v1/keys", tags=["keys"])
+
+
+@router.post("", status_code=201)
+def create_key(_: FullAdmin, service: Service, new: NewKey) -> IssuedKey:
+    with service.sql.write() as session:
+        return keys.create(session, new)
+
+
+@router.get("")
+def list_keys(_: FullAdmin, service: Service, paging: Paged) -> Page[Key]:
+    with service.sql.read() as session:
+        return keys.listed(session, paging)
+
+
+@router.delete("/{key_id}")
+def revoke_key(_: FullAdmin, service: Service, key_id: Number) -> Key:
+    with service.sql.write() as session:
+        return keys.revoke(session, key_id)

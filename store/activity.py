@@ -1,0 +1,85 @@
+"""What cameras have sent lately: a bounded log of verdicts, and counters for each source. All in Redis."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from importlib.resources import files
+from typing import Any
+
+from ..contract.frames import Frame
+from ..contract.values import now
+from .stores import Stores, redis_prefix
+
+LOGGED_FRAMES = 5000
+MOST_SOURCES = 1000
+RATE_MINUTES = 5
+_SCRIPT = files(__package__).joinpath("activity.lua").read_text()
+
+
+@dataclass(frozen=True)
+class SourceActivity:
+    last_seen: datetime
+    totals: Counter[str]
+    recent: Counter[str]
+    """By verdict, over the last few minutes."""
+    recent_minutes: float
+
+    def recent_share(self, verdict: str) -> float | None:
+        return self.recent[verdict] / self.recent.total() if self.recent else None
+
+
+class Activity:
+    def __init__(self, stores: Stores, learner_id: str) -> None:
+        self._redis: Any = stores.redis
+        self._prefix = redis_prefix(learner_id)
+
+    def log(self, source: str, frames: Sequence[Frame]) -> None:
+        time, window = now(), timedelta(minutes=RATE_MINUTES)
+        values: list[str | float] = [self._prefix, source, time.timestamp(), _minute(time)]
+        values += [LOGGED_FRAMES, MOST_SOURCES, 60 * (RATE_MINUTES + 1)]
+        for frame in frames:
+            live = time - (frame.captured_at or time) < window
+            values += [frame.id, frame.verdict, int(live), frame.model_dump_json()]
+        self._redis.register_script(_SCRIPT)(args=values)
+
+    def frames(self) -> list[Frame]:
+        return [Frame.model_validate_json(record) for record in self._redis.hvals(self._prefix + "log")]
+
+    def frame(self, frame_id: str) -> Frame | None:
+        record = self._redis.hget(self._prefix + "log", frame_id)
+        return Frame.model_validate_json(record) if record else None
+
+    def sources(self) -> dict[str, SourceActivity]:
+        time, seen = now(), self._redis.zrange(self._prefix + "seen", 0, -1, withscores=True)
+        reading = self._redis.pipeline(transaction=False)
+        for source, _ in seen:
+            for key in self._counter_keys(source.decode(), time):
+                reading.hgetall(key)
+        counts = (Counter({verdict.decode(): int(n) for verdict, n in reply.items()}) for reply in reading.execute())
+        found = {}
+        for source, last_seen in seen:
+            totals, *minutes = (next(counts) for _ in range(RATE_MINUTES + 1))
+            # A camera that has just started is measured over the time that it has run.
+            whole_minutes = max((age for age, minute in enumerate(minutes) if minute), default=0)
+            elapsed = whole_minutes + max(time.second, 1) / 60
+            recent = sum(minutes, Counter[str]())
+            found[source.decode()] = SourceActivity(datetime.fromtimestamp(last_seen, UTC), totals, recent, elapsed)
+        return found
+
+    def forget(self, source: str) -> bool:
+        self._redis.delete(*self._counter_keys(source, now()))
+        return bool(self._redis.zrem(self._prefix + "seen", source))
+
+    def _counter_keys(self, source: str, time: datetime) -> list[str]:
+        """Its totals, then each minute, latest first."""
+        minutes = (f"{self._prefix}minute:{_minute(time) - age}:{source}" for age in range(RATE_MINUTES))
+        return [f"{self._prefix}totals:{source}", *minutes]
+
+
+def learners_with_activity(stores: Stores) -> set[str]:
+    return {key.decode().split(":")[2] for key in stores.redis.scan_iter(redis_prefix("*") + "seen", count=1000)}
+
+
+def _minute(time: datetime) -> int:
+    return int(time.timestamp() // 60)

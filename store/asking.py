@@ -1,0 +1,105 @@
+"""Runs the active query over a bounded sample of the shelves, and leases what it picks."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from ..contract.oracle import Query
+from ..models import query as rule
+from ..models.features import Features
+from ..models.likeness import thumbnail_rows
+from . import frames, queries
+from .activity import Activity
+from .keys import Caller
+from .loading import Loaded
+from .pooling import current_features
+from .shelf import Shelf, both_shelves
+from .stores import Stores
+from .tables import FrameRow, LearnerRow, SkipRow
+
+TRIES = 4
+REJECT_SAMPLE = 500
+# A source counts as mostly rejected from this many recent frames.
+ENOUGH_TO_TELL = 10
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Frames that the caller could be asked about."""
+
+    ids: list[str]
+    sources: list[str]
+    features: Features
+
+    def only(self, rows: list[int]) -> "Offer":
+        return Offer([self.ids[row] for row in rows], [self.sources[row] for row in rows], self.features[rows])
+
+    def __add__(self, other: "Offer") -> "Offer":
+        return Offer(self.ids + other.ids, self.sources + other.sources, Features.join([self.features, other.features]))
+
+
+def ask(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> list[Query]:
+    granted: list[Query] = []
+    for _ in range(TRIES):  # another replica may lease the same picks first
+        picks = _pick(stores, loaded, caller, count - len(granted))
+        leased = queries.lease(stores, loaded, caller, picks)
+        granted += leased
+        if len(leased) == len(picks):
+            break
+    return granted
+
+
+def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> dict[str, str]:
+    """Frame ids, best first, each with the reason to ask about it."""
+    learner, judge = loaded.learner, loaded.judge
+    pool, quarantine = both_shelves(stores, learner)
+    sampled = pool.sample(rule.SAMPLE), quarantine.sample(REJECT_SAMPLE)
+    with stores.sql.read() as session:
+        asked_before = session.get_one(LearnerRow, learner.id).queries_asked
+        held = dict(iter(session.execute(select(FrameRow.frame_id, FrameRow.id).where(queries.leased_now(learner.id)))))
+        leased = loaded.unpack(list(frames.features(session, list(held.values()), loaded.version.number).values()))
+        closed = {*held, *frames.answered_among(session, learner.id, [*sampled[0], *sampled[1]])}
+        closed.update(session.scalars(select(SkipRow.frame_id).filter_by(learner_id=learner.id, key_id=caller.key_id)))
+    pooled, rejects = (
+        _offer(shelf, loaded, [id_ for id_ in ids if id_ not in closed], count)
+        for shelf, ids in zip((pool, quarantine), sampled, strict=True)
+    )
+
+    # The gate has learnt since these were shelved: junk from its warm-up is in the pool, and the reverse.
+    both = pooled + rejects
+    refused = judge.rejects(both.features).tolist()
+    refused = [no and loaded.source(source).gate == "enforce" for no, source in zip(refused, both.sources, strict=True)]
+    usable, rejects = (both.only([row for row, no in enumerate(refused) if no == side]) for side in (False, True))
+
+    if learner.rules.query == "paper":
+        thumbnails = pool.read("thumbnail", usable.ids)
+        usable = usable.only([row for row, id_ in enumerate(usable.ids) if id_ in thumbnails])
+        picks = rule.pick_by_gamma(usable.features, thumbnail_rows(list(thumbnails.values())), count)
+    else:
+        picks = rule.pick_by_coverage(judge, usable.features, leased, count)
+
+    failing = _mostly_rejected(stores, loaded)
+    urgent = rejects.only([row for row, source in enumerate(rejects.sources) if source in failing])
+    first = _named(urgent, rule.pick_rejects(judge, urgent.features, leased, max(count // 2, 1)))
+    share = max(rule.rejects_to_offer(count, asked_before), count - len(picks))
+    last = _named(rejects, rule.pick_rejects(judge, rejects.features, leased, max(share - len(first), 0)))
+    room = count - len(first | last)
+    return first | _named(usable, picks[:room]) | last
+
+
+def _offer(shelf: Shelf, loaded: Loaded, ids: list[str], count: int) -> Offer:
+    sources = shelf.read("source", ids)
+    features = current_features(shelf, loaded, list(sources), embed_at_most=2 * count)
+    return Offer(list(features), [sources[id_].decode() for id_ in features], loaded.unpack(list(features.values())))
+
+
+def _mostly_rejected(stores: Stores, loaded: Loaded) -> set[str]:
+    return {
+        name
+        for name, activity in Activity(stores, loaded.learner.id).sources().items()
+        if activity.recent.total() >= ENOUGH_TO_TELL and 2 * activity.recent["rejected"] > activity.recent.total()
+    }
+
+
+def _named(offer: Offer, picks: list[rule.Pick]) -> dict[str, str]:
+    return {offer.ids[pick.row]: pick.why for pick in picks}

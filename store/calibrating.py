@@ -1,0 +1,106 @@
+"""Gathers what a calibration needs from both stores, and saves the result."""
+
+import random
+from contextlib import suppress
+from dataclasses import dataclass
+
+from redis import RedisError
+from sqlalchemy.orm import Session
+
+from ..contract.values import now
+from ..models import gate as gating
+from ..models.answers import Answers
+from ..models.calibration import Calibration, calibrate
+from ..models.engine import Engine
+from ..models.features import Features
+from ..models.gate import Gate
+from . import frames, learners, sources
+from .learners import Learner
+from .loading import Loaded, Version
+from .shelf import Shelf, both_shelves
+from .stores import Stores
+from .tables import CalibrationRow, LearnerRow
+
+UNLABELLED_SAMPLE = 256
+SOURCE_FRAMES = 40
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """A calibration ready to save, with the state of the learner that it covers."""
+
+    covers: Learner
+    data: bytes
+    has_gate: bool
+    due_at_pool_size: int
+
+    @classmethod
+    def of(cls, covers: Learner, calibration: Calibration, examples: int) -> "Calibrated":
+        due_at = gating.frames_until_due(calibration.gate) - examples
+        return cls(covers, calibration.to_bytes(), calibration.gate is not None, due_at)
+
+    def save(self, session: Session, learner: LearnerRow) -> None:
+        """On a locked learner."""
+        learner.calibration += 1
+        row = session.get(CalibrationRow, learner.id) or CalibrationRow(learner_id=learner.id)
+        row.label_revision, row.settings_revision = self.covers.label_revision, self.covers.settings_revision
+        row.has_gate, row.due_at_pool_size, row.created_at, row.data = (
+            self.has_gate,
+            self.due_at_pool_size,
+            now(),
+            self.data,
+        )
+        session.add(row)
+
+
+def recalibrate(stores: Stores, loaded: Loaded) -> None:
+    calibrated = fit(stores, loaded, loaded.version, loaded.judge.answers)
+    with stores.sql.write() as session:
+        learner = learners.lock(session, loaded.learner.id)
+        if learner.calibration == loaded.learner.calibration:  # else another worker or a promotion came first
+            calibrated.save(session, learner)
+
+
+def fit(stores: Stores, serving: Loaded, version: Version, answers: Answers) -> Calibrated:
+    """For the serving version, or for one that is about to serve."""
+    learner, engine, pool = serving.learner, version.network.engine, Shelf(stores, serving.learner, "pool")
+    pool_size, pooled, unlabelled = 0, list[bytes](), Features.none(engine.dimensions)
+    gate = gating.still_valid(serving.judge.calibration.gate, learner.rules.gate, engine, answers)
+    examples = len(answers.examples)
+    with suppress(RedisError):  # the pool only refines a calibration
+        pool_size, sample = len(pool), pool.at_random(UNLABELLED_SAMPLE)
+        current = pool.features(sample) if version.number == serving.version.number else {}
+        others = pool.read("image", [id_ for id_ in sample if id_ not in current])
+        unlabelled = Features.join(
+            [
+                Features.from_bytes(list(current.values()), engine.dimensions),
+                engine.measure_stored(list(others.values())),
+            ]
+        )
+        if gating.is_due(gate, examples, examples + pool_size):
+            pooled = list(pool.read("image", pool.at_random(gating.REFERENCE_FRAMES)).values())
+
+    if gating.is_due(gate, examples, examples + pool_size):
+        chosen = random.sample(answers.examples.ids.tolist(), min(examples, gating.REFERENCE_FRAMES))
+        with stores.sql.read() as session:
+            labelled = list(frames.images(session, chosen).values())
+        if labelled or pooled:
+            reference = gating.Reference(labelled, pooled, examples, examples + pool_size)
+            gate = gating.fit_gate(gate, learner.rules.gate, engine, reference)
+    if gate and gate.looks:
+        gate = _with_requested_looks(stores, learner, engine, gate)
+    calibration = calibrate(answers.examples, unlabelled.embedding, learner.rules.head, version.trained_through, gate)
+    return Calibrated.of(learner, calibration, examples)
+
+
+def _with_requested_looks(stores: Stores, learner: Learner, engine: Engine, gate: Gate) -> Gate:
+    with stores.sql.read() as session:
+        covered = session.get_one(CalibrationRow, learner.id).settings_revision
+        asking = sources.asking_to_recalibrate(session, learner.id, covered)
+    for source in asking:
+        # What it was refused for is what the person who asked wants admitted.
+        for shelf in reversed(both_shelves(stores, learner)):
+            if images := list(shelf.read("image", shelf.ids(source, SOURCE_FRAMES)).values()):
+                gate = gating.with_source_look(gate, engine, source, images)
+                break
+    return gate

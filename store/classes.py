@@ -1,0 +1,84 @@
+"""Classes. An id is for ever; a name can change."""
+
+from sqlalchemy import Select, func, select, update
+from sqlalchemy.orm import Session
+
+from ..contract.errors import Conflict, InvalidInput, NotFound
+from ..contract.oracle import Class
+from ..contract.values import Page, class_key
+from . import frames
+from .history import Edit
+from .paging import Paging
+from .tables import ClassRow, FrameRow
+
+
+def of_learner(learner_id: str) -> Select[ClassRow]:
+    return select(ClassRow).where(ClassRow.learner_id == learner_id)
+
+
+def names(session: Session, learner_id: str) -> dict[int, str]:
+    return {row.id: row.name for row in session.scalars(of_learner(learner_id))}
+
+
+def listed(session: Session, learner_id: str, paging: Paging) -> Page[Class]:
+    rows, cursor = paging.of_rows(session, of_learner(learner_id), ClassRow.id)
+    return Page(items=[describe(session, row) for row in rows], next=cursor)
+
+
+def describe(session: Session, row: ClassRow) -> Class:
+    examples = session.scalar(select(func.count()).where(FrameRow.class_id == row.id))
+    return Class(id=row.id, name=row.name, examples=examples or 0)
+
+
+def get(session: Session, learner_id: str, class_id: int) -> ClassRow:
+    row = session.scalar(of_learner(learner_id).where(ClassRow.id == class_id))
+    if row is None:
+        raise NotFound(f"This learner has no class {class_id}. GET its /classes to list them.")
+    return row
+
+
+def by_name(session: Session, learner_id: str, name: str) -> ClassRow | None:
+    return session.scalar(of_learner(learner_id).where(ClassRow.key == class_key(name)))
+
+
+def find_or_create(edit: Edit, name: str) -> ClassRow:
+    row = by_name(edit.session, edit.learner.id, name)
+    if row is None:
+        row = ClassRow(learner_id=edit.learner.id, name=name, key=class_key(name))
+        edit.session.add(row)
+        edit.session.flush()
+        edit.record("class_created", class_=row)
+    return row
+
+
+def rename(edit: Edit, class_id: int, name: str) -> Class:
+    row, holder = get(edit.session, edit.learner.id, class_id), by_name(edit.session, edit.learner.id, name)
+    if holder not in (None, row):
+        raise Conflict(f"Class {holder.id} is already named {holder.name!r}. Choose another name, or merge the two.")
+    if row.name != name:
+        row.name, row.key = name, class_key(name)
+        edit.record("class_renamed", class_=row)
+    return describe(edit.session, row)
+
+
+def merge(edit: Edit, class_id: int, into: int) -> Class:
+    if class_id == into:
+        raise InvalidInput("A class cannot be merged into itself. Give another class's id as `into`.")
+    merged, remaining = (get(edit.session, edit.learner.id, id_) for id_ in (class_id, into))
+    edit.session.execute(
+        update(FrameRow).where(FrameRow.class_id == class_id).values(class_id=into, revision=edit.revision)
+    )
+    edit.record("class_merged", class_=remaining, previous_class_id=class_id)
+    edit.session.delete(merged)
+    return describe(edit.session, remaining)
+
+
+def remove(edit: Edit, class_id: int) -> None:
+    """Erases its examples too."""
+    row = get(edit.session, edit.learner.id, class_id)
+    for example in edit.session.scalars(select(FrameRow).where(FrameRow.class_id == class_id)).all():
+        frames.wipe(edit.session, example)
+        edit.record("erased", example, previous_class_id=class_id)
+    edit.record("class_deleted", class_=row)
+    edit.session.flush()
+    edit.session.delete(row)

@@ -1,0 +1,136 @@
+"""Turns rows into the current judge, for the API and the workers alike."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from sqlalchemy import and_, select
+from sqlalchemy.orm import Session
+
+from ..contract.frames import Judgement, SourceSettings
+from ..models.answers import IGNORED, JUNK, Answers
+from ..models.calibration import Calibration
+from ..models.engine import Engine, best_device
+from ..models.features import Features
+from ..models.judge import Judge
+from ..models.model import Model
+from . import classes, learners, sources, versions
+from .database import Database
+from .frames import ANSWERED
+from .learners import Learner
+from .tables import CalibrationRow, FeaturesRow, FrameRow, WeightsRow
+
+
+@dataclass(frozen=True)
+class Network:
+    """Weights in memory, shared by every learner that serves them."""
+
+    model: Model
+    engine: Engine
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    trained_through: int
+    network: Network
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Everything needed to answer a learner's frames, as of one snapshot."""
+
+    learner: Learner
+    version: Version
+    judge: Judge
+    names: dict[int, str]
+    sources: dict[str, SourceSettings]
+
+    @property
+    def engine(self) -> Engine:
+        return self.version.network.engine
+
+    def source(self, name: str) -> SourceSettings:
+        return self.sources.get(name) or SourceSettings()
+
+    def verdicts(self, frames: Features, enforce: bool = True) -> list[Judgement]:
+        return self.judge.judge(frames, self.names, self.learner.settings.novelty_threshold, enforce)
+
+    def unpack(self, rows: Sequence[bytes]) -> Features:
+        return Features.from_bytes(rows, self.engine.dimensions)
+
+    def embed(self, images: Sequence[bytes]) -> list[bytes]:
+        """Packed features for stored pictures."""
+        return self.engine.measure_stored(images, self.learner.rules.read_all_layers).to_bytes()
+
+
+class Loader:
+    def __init__(self, sql: Database) -> None:
+        self._sql = sql
+        self._networks: WeakValueDictionary[str, Network] = WeakValueDictionary()
+        self._building = threading.Lock()
+
+    def load(self, name: str, previous: Loaded | None = None) -> Loaded:
+        """Reads only what has changed since `previous`."""
+        with self._sql.read() as session:
+            learner = learners.find(session, name)
+            if previous and previous.learner == learner:
+                return previous
+            if previous and not _continues(previous.learner, learner):
+                previous = None
+            version = previous.version if previous else self.version(session, learner.id, learner.model_version)
+            if previous and previous.learner.calibration == learner.calibration:
+                calibration = previous.judge.calibration
+            else:
+                calibration = Calibration.from_bytes(session.get_one(CalibrationRow, learner.id).data)
+            answers = read_answers(session, learner.id, version, previous)
+            names, chosen = classes.names(session, learner.id), sources.settings(session, learner.id)
+        return Loaded(
+            learner, version, Judge.of(calibration, answers, previous.judge if previous else None), names, chosen
+        )
+
+    def version(self, session: Session, learner_id: str, number: int) -> Version:
+        row = versions.get(session, learner_id, number)
+        network = self._networks.get(row.weights)
+        if network is None:
+            with self._building:
+                network = self._networks.get(row.weights) or _build(session.get_one(WeightsRow, row.weights).data)
+                self._networks[row.weights] = network
+        return Version(number, row.trained_through, network)
+
+
+def read_answers(session: Session, learner_id: str, version: Version, previous: Loaded | None = None) -> Answers:
+    """Those that have features under this version, which is all of them once it serves."""
+    since = previous.learner.label_revision if previous else 0
+    columns = FrameRow.id, FrameRow.state, FrameRow.class_id, FrameRow.duplicate_group, FrameRow.held_out
+    changed = session.execute(
+        select(*columns, FrameRow.added_revision, FeaturesRow.data)
+        .outerjoin(FeaturesRow, and_(FeaturesRow.frame == FrameRow.id, FeaturesRow.version == version.number))
+        .where(FrameRow.learner_id == learner_id, FrameRow.revision > since)
+    ).all()
+    if previous and not changed:
+        return previous.judge.answers
+    live = sorted((row for row in changed if row.state in ANSWERED and row.data), key=lambda row: row.id)
+    answers = Answers.of(
+        Features.from_bytes([row.data for row in live], version.network.engine.dimensions),
+        [
+            (row.id, _label(row.state, row.class_id), row.duplicate_group, row.held_out, row.added_revision)
+            for row in live
+        ],
+    )
+    return previous.judge.answers.without([row.id for row in changed]) + answers if previous else answers
+
+
+def _label(state: str, class_id: int | None) -> int:
+    return class_id or (JUNK if state == "junk" else IGNORED)
+
+
+def _continues(before: Learner, after: Learner) -> bool:
+    same_version = (before.id, before.model_version) == (after.id, after.model_version)
+    return same_version and before.label_revision <= after.label_revision
+
+
+def _build(weights: bytes) -> Network:
+    model = Model.from_bytes(weights)
+    return Network(model, Engine(model.encoder, best_device()))

@@ -1,0 +1,116 @@
+"""Leases. Leasing copies a frame to SQL, so that its answer never fails because the pool moved on."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+from redis import RedisError
+from sqlalchemy import ColumnElement, and_, delete
+
+from ..contract.errors import Conflict, Forbidden
+from ..contract.frames import Frame
+from ..contract.learners import image_url
+from ..contract.oracle import Query
+from ..contract.values import now
+from ..media.decode import decode_stored
+from . import frames, learners
+from .answering import copies_of, not_stored
+from .database import Database
+from .history import editing
+from .keys import Caller
+from .loading import Loaded
+from .shelf import Shelf, Shelved
+from .stores import Stores
+from .tables import FrameRow, SkipRow
+
+CHOSEN = "A labeler chose it."
+
+
+def leased_now(learner_id: str) -> ColumnElement[bool]:
+    return and_(FrameRow.learner_id == learner_id, FrameRow.state == "queried", FrameRow.lease_expires_at > now())
+
+
+def lease(stores: Stores, loaded: Loaded, caller: Caller, why: Mapping[str, str], chosen: bool = False) -> list[Query]:
+    """Leases the frames named in `why` that are free.
+
+    Frames that the caller has `chosen` are leased all or none, and those that it holds already are renewed.
+    """
+    learner = loaded.learner
+    copies, nowhere = copies_of(stores, loaded, list(why))
+    if chosen and nowhere:
+        raise not_stored(nowhere)
+    expires_at, granted = now() + timedelta(seconds=learner.settings.lease_seconds), []
+    with stores.sql.write() as session:
+        locked, rows = learners.lock(session, learner.id), frames.by_frame_id(session, learner.id, copies)
+        for id_ in why:
+            row = rows.get(id_)
+            if id_ in copies and (row is None or frames.is_free(row) or (chosen and _is_held_by(row, caller))):
+                row = frames.keep(session, learner.id, loaded.version.number, copies[id_], row)
+                row.key_id, row.lease_expires_at, row.why = caller.key_id, expires_at, (chosen and row.why) or why[id_]
+                granted.append(row)
+        if chosen and (taken := why.keys() - {row.frame_id for row in granted}):
+            raise Conflict(
+                f"These frames are answered, or leased to someone else: {', '.join(sorted(taken))}. Leave them out."
+            )
+        locked.queries_asked += 0 if chosen else len(granted)
+
+    queries = []
+    for row in granted:
+        (judgement,) = loaded.verdicts(
+            loaded.unpack([copies[row.frame_id].features]), loaded.source(row.source).gate == "enforce"
+        )
+        link = image_url(learner.name, row.frame_id)
+        about = dict(frames.origin_of(row)) | dict(judgement)
+        queries.append(
+            Query(**about, frame_id=row.frame_id, image_url=link, why=row.why or CHOSEN, expires_at=expires_at)
+        )
+    return queries
+
+
+def release(sql: Database, learner_id: str, caller: Caller, frame_ids: Sequence[str]) -> list[str]:
+    with sql.write() as session:
+        learners.lock(session, learner_id)
+        held = [row for row in frames.by_frame_id(session, learner_id, frame_ids).values() if _is_held_by(row, caller)]
+        for row in held:
+            row.lease_expires_at = now()
+        return [row.frame_id for row in held]
+
+
+def undo(stores: Stores, loaded: Loaded, caller: Caller, frame_ids: Sequence[str]) -> int:
+    """Takes back the caller's answers or skips. The frames return to the pool, leased to the caller."""
+    learner = loaded.learner
+    with editing(stores.sql, learner.id, caller) as edit:
+        skips = (
+            delete(SkipRow)
+            .filter_by(learner_id=learner.id, key_id=caller.key_id)
+            .where(SkipRow.frame_id.in_(frame_ids))
+        )
+        unskipped = set(edit.session.scalars(skips.returning(SkipRow.frame_id)))
+        rows = frames.by_frame_id(edit.session, learner.id, frame_ids)
+        if unknown := set(frame_ids) - unskipped - {id_ for id_, row in rows.items() if row.state != "erased"}:
+            raise Conflict(f"These frames have no answer to undo: {', '.join(sorted(unknown))}. Leave them out.")
+        answered = [row for row in rows.values() if row.state in frames.ANSWERED]
+        if others := [row.frame_id for row in answered if row.key_id != caller.key_id and caller.role != "admin"]:
+            raise Forbidden(f"Someone else answered these frames: {', '.join(others)}. Ask an admin to undo them.")
+        for row in answered:
+            edit.record("undone", row, previous_class_id=row.class_id)
+            row.state, row.class_id, row.key_id = "queried", None, caller.key_id
+            row.lease_expires_at = now() + timedelta(seconds=learner.settings.lease_seconds)
+        revision = edit.learner.label_revision
+    with suppress(RedisError):  # they can still be answered by id
+        _return_to_pool(stores, loaded, [row.frame_id for row in answered])
+    return revision
+
+
+def _is_held_by(row: FrameRow, caller: Caller) -> bool:
+    return row.state == "queried" and row.key_id == caller.key_id
+
+
+def _return_to_pool(stores: Stores, loaded: Loaded, frame_ids: Sequence[str]) -> None:
+    copies = list(copies_of(stores, loaded, frame_ids)[0].values())
+    features = loaded.embed([copy.image for copy in copies])  # SQL's lack the statistics that only the pool needs
+    items = []
+    for copy, packed, judgement in zip(copies, features, loaded.verdicts(loaded.unpack(features), False), strict=True):
+        frame = Frame(**dict(copy.origin), **dict(judgement), id=copy.frame_id, pool="added")
+        items.append(Shelved(frame, copy.image, packed, decode_stored(copy.image).thumbnail()))
+    Shelf(stores, loaded.learner, "pool").add(items)

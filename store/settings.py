@@ -1,0 +1,39 @@
+"""What can be set for a whole installation, by OWLSTREAM_* variables."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ..media.decode import MAX_PIXELS
+
+PREFIX = "OWLSTREAM_"
+MIB = 2**20
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, hide_input_in_errors=True)
+
+    data_dir: Path = Field(default_factory=lambda: Path.home() / ".local/share/owlstream")
+    database_url: str | None = None
+    redis_url: str | None = None
+    admin_key: SecretStr | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=1, le=65535)
+
+    backbone: str = "mobilenetv3_large_100.ra_in1k"
+    input_size: int | None = Field(default=None, ge=32, le=1024)
+
+    max_request_bytes: int = Field(default=64 * MIB, ge=1)
+    max_pixels: int = Field(default=MAX_PIXELS, ge=1, le=170_000_000)
+    max_files: int = Field(default=256, ge=1)
+    max_waiting_requests: int = Field(default=64, ge=1)
+    body_timeout: float = Field(default=30, gt=0)
+    stale_after: float = Field(default=2, gt=0)
+    pool_bytes: int = Field(default=1024 * MIB, ge=1)
+    training_lease: float = Field(default=60, ge=1)
+
+    @property
+    def database(self) -> str | Path:
+        """The server's URL, or the embedded database's file."""
+        return self.database_url or self.data_dir / "owlstream.db"

@@ -1,0 +1,133 @@
+"""The pool and the quarantine: two bounded shelves of unlabelled frames in Redis.
+
+Under a shelf's prefix, hashes by frame id hold each part of a frame (`record`, `image`, `features`, `thumbnail`,
+`source`). Sorted sets index them: `time`, `tag`, `interest`, and `latest:SOURCE` and `keep:SOURCE` for each source.
+"""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any, Literal
+
+from ..contract.frames import Frame
+from ..contract.values import now
+from ..models.retention import keep_score
+from .learners import Learner
+from .stores import Stores, redis_prefix
+
+ShelfName = Literal["pool", "quarantine"]
+SHELVES: tuple[ShelfName, ...] = ("pool", "quarantine")
+Part = Literal["record", "image", "thumbnail", "source"]
+RECENT_FRAMES = 48
+_SCRIPT = files(__package__).joinpath("shelf.lua").read_text()
+
+
+@dataclass(frozen=True)
+class Shelved:
+    frame: Frame
+    image: bytes
+    features: bytes
+    thumbnail: bytes
+
+
+class Shelf:
+    def __init__(self, stores: Stores, learner: Learner, name: ShelfName) -> None:
+        self.name = name
+        self._redis: Any = stores.redis  # the library types each reply as possibly awaitable
+        self._prefix = f"{redis_prefix(learner.id)}{name}:"
+        self._tag = learner.features_tag
+        self.capacity = learner.settings.pool_size if name == "pool" else learner.settings.quarantine_size
+        self._budget, self._max_age = stores.settings.pool_bytes, learner.settings.max_frame_age
+
+    def __len__(self) -> int:
+        return self._redis.zcard(self._prefix + "time")
+
+    def add(self, items: Sequence[Shelved]) -> list[bool]:
+        """Evicts down to the bounds, and says of each item whether it is still there."""
+        values: list[str | float | bytes] = []
+        for item in items:
+            frame = item.frame
+            values += [frame.id, frame.source, frame.received_at.timestamp(), keep_score(frame, frame.received_at)]
+            values += [self._tag, frame.model_dump_json(), item.image, item.features, item.thumbnail]
+        return [bool(kept) for kept in self._run("add", self.capacity, self._budget, *values)]
+
+    def trim(self) -> None:
+        self.remove(self.expired())
+        self.add([])
+
+    def remove(self, ids: Sequence[str]) -> None:
+        for start in range(0, len(ids), 500):  # Redis serves nobody else while a script runs
+            self._run("remove", *ids[start : start + 500])
+
+    def refresh(self, features: dict[str, bytes]) -> None:
+        """Replaces the features of those frames that are still there."""
+        self._run("refresh", self._tag, *(value for pair in features.items() for value in pair))
+
+    def ids(self, source: str | None = None, latest: int = 0) -> list[str]:
+        """Oldest first; all of them unless `latest` says how many."""
+        return _text(self._redis.zrange(self._prefix + (f"latest:{source}" if source else "time"), -latest, -1))
+
+    def expired(self) -> list[str]:
+        if self._max_age is None:
+            return []
+        return _text(self._redis.zrangebyscore(self._prefix + "time", "-inf", now().timestamp() - self._max_age))
+
+    def outdated(self, most: int) -> list[str]:
+        """Frames whose features come from another model version."""
+        ranges = (("-inf", f"({self._tag}"), (f"({self._tag}", "+inf"))
+        return [
+            id_ for span in ranges for id_ in _text(self._redis.zrangebyscore(self._prefix + "tag", *span, 0, most))
+        ][:most]
+
+    def sample(self, most: int) -> list[str]:
+        """The third most worth keeping, which holds the rare frames, and the rest at random."""
+        best = _text(self._redis.zrevrange(self._prefix + "interest", 0, most // 3))
+        others = self.at_random(most)
+        random.shuffle(others)
+        return list(dict.fromkeys(best + others))[:most]
+
+    def at_random(self, most: int) -> list[str]:
+        return _text(self._redis.zrandmember(self._prefix + "time", most))
+
+    def read(self, part: Part, ids: Sequence[str]) -> dict[str, bytes]:
+        """One part of those frames that are still there."""
+        found = self._redis.hmget(self._prefix + part, ids) if ids else []
+        return {id_: value for id_, value in zip(ids, found, strict=True) if value is not None}
+
+    def records(self, ids: Sequence[str]) -> dict[str, Frame]:
+        return {id_: Frame.model_validate_json(record) for id_, record in self.read("record", ids).items()}
+
+    def features(self, ids: Sequence[str]) -> dict[str, bytes]:
+        """Only those of the learner's current model version."""
+        if not ids:
+            return {}
+        reading = self._redis.pipeline().hmget(self._prefix + "features", ids).zmscore(self._prefix + "tag", ids)
+        return {id_: value for id_, value, tag in zip(ids, *reading.execute(), strict=True) if tag == self._tag}
+
+    def _run(self, operation: str, *values: str | float | bytes) -> list[int]:
+        return self._redis.register_script(_SCRIPT)(args=[operation, self._prefix, *values])
+
+
+def both_shelves(stores: Stores, learner: Learner) -> list[Shelf]:
+    return [Shelf(stores, learner, name) for name in SHELVES]
+
+
+def unshelve(stores: Stores, learner: Learner, ids: Sequence[str]) -> None:
+    for shelf in both_shelves(stores, learner):
+        shelf.remove(ids)
+
+
+def forget_learner(stores: Stores, learner_id: str) -> None:
+    """Removes all that Redis holds of a deleted learner."""
+    redis: Any = stores.redis
+    for name in SHELVES:
+        prefix = f"{redis_prefix(learner_id)}{name}:"
+        while ids := redis.zrange(prefix + "time", 0, 499):
+            redis.register_script(_SCRIPT)(args=["remove", prefix, *ids])
+    for key in redis.scan_iter(redis_prefix(learner_id) + "*", count=1000):
+        redis.unlink(key)
+
+
+def _text(values: list[bytes]) -> list[str]:
+    return [value.decode() for value in values]

@@ -1,0 +1,56 @@
+"""Keeps everything but examples bounded, and removes what a crash between the two stores left behind."""
+
+from datetime import timedelta
+
+from sqlalchemy import delete, select
+
+from ..contract.values import now
+from . import frames, learners, versions
+from .activity import learners_with_activity
+from .database import Database
+from .learners import Learner
+from .shelf import both_shelves, forget_learner
+from .stores import Stores
+from .tables import FrameRow, SkipRow
+
+LATE_ANSWERS, SKIPS_LAST = timedelta(days=1), timedelta(days=30)
+IDS_A_LOOKUP = 5000
+
+
+def sweep(stores: Stores) -> None:
+    in_redis = learners_with_activity(stores)  # read first, so that a learner created meanwhile is not missed
+    with stores.sql.read() as session:
+        living = learners.every(session)
+    for deleted in in_redis - {learner.id for learner in living}:
+        forget_learner(stores, deleted)
+    for learner in living:
+        _unshelve_answered(stores, learner)
+        _drop_finished_queries(stores.sql, learner)
+        versions.prune(stores.sql, learner)
+
+
+def _unshelve_answered(stores: Stores, learner: Learner) -> None:
+    for shelf in both_shelves(stores, learner):
+        ids = shelf.ids()
+        for start in range(0, len(ids), IDS_A_LOOKUP):
+            with stores.sql.read() as session:
+                answered = frames.answered_among(session, learner.id, ids[start : start + IDS_A_LOOKUP])
+            shelf.remove(answered)
+
+
+def _drop_finished_queries(sql: Database, learner: Learner) -> None:
+    expired = FrameRow.lease_expires_at < now() - LATE_ANSWERS
+    if age := learner.settings.max_frame_age:
+        expired |= (FrameRow.lease_expires_at < now()) & (FrameRow.received_at < now() - timedelta(seconds=age))
+    with sql.write() as session:
+        learners.lock(session, learner.id)
+        for row in session.scalars(
+            select(FrameRow).filter_by(learner_id=learner.id, state="queried").where(expired)
+        ).all():
+            if row.revision:  # it had an answer once, and a replica that is behind must still hear of the undo
+                frames.wipe(session, row)
+            else:
+                session.delete(row)
+        session.execute(
+            delete(SkipRow).where(SkipRow.learner_id == learner.id, SkipRow.created_at < now() - SKIPS_LAST)
+        )

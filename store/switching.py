@@ -1,0 +1,107 @@
+"""Gives a learner its first model version, and moves it from one version to another."""
+
+from collections.abc import Callable
+
+from sqlalchemy import exc
+from sqlalchemy.orm import Session
+from ulid import ULID
+
+from ..contract.errors import Conflict
+from ..contract.learners import NewLearner
+from ..contract.settings import LearnerSettings
+from ..contract.trainings import ModelVersion
+from ..contract.values import now
+from ..models.answers import Answers
+from ..models.calibration import calibrate
+from ..models.encoder import pretrained_encoder
+from ..models.engine import Engine, best_device
+from ..models.features import Features
+from ..models.model import Model
+from ..models.presets import rules_for
+from . import calibrating, frames, learners, trainings, versions
+from .learners import Learner
+from .loading import Loaded, Loader, Version, read_answers
+from .stores import Stores
+from .tables import LearnerRow
+
+EMBEDDING_CHUNK = 64
+
+
+def new_version(model: Model) -> versions.NewVersion:
+    return versions.NewVersion(model.to_bytes(), model.encoder.spec.backbone, model.encoder.spec.input_size)
+
+
+def create_learner(stores: Stores, new: NewLearner) -> Learner:
+    """Stores the backbone's weights with it, so that no other process needs to download them."""
+    settings = stores.settings
+    input_size = new.input_size or (None if new.backbone not in (None, settings.backbone) else settings.input_size)
+    encoder = pretrained_encoder(new.backbone or settings.backbone, input_size)
+    first, nothing = new_version(Model(encoder)), Features.none(Engine(encoder, best_device()).dimensions)
+    head = rules_for(new.preset, new.settings.rules).head
+    calibration = calibrate(Answers.of(nothing, []), nothing.embedding, head, 0, None)
+    try:
+        with stores.sql.write() as session:
+            chosen = new.settings.model_dump(exclude_unset=True)
+            session.add(row := LearnerRow(id=str(ULID()), name=new.name, preset=new.preset, settings=chosen))
+            session.flush()
+            versions.add(session, row.id, row.model_version, first).served_at = now()
+            calibrating.Calibrated.of(Learner.of(row), calibration, 0).save(session, row)
+            return Learner.of(row)
+    except exc.IntegrityError as error:
+        raise Conflict(f"A learner named {new.name!r} exists already. Choose another name.") from error
+
+
+def activate(stores: Stores, loader: Loader, serving: Loaded, number: int) -> ModelVersion:
+    """A person's choice of version. It overrules any training that started from another."""
+
+    def settle(session: Session, learner: LearnerRow) -> bool:
+        for training in trainings.unfinished(session, learner.id):
+            trainings.finish(training, "cancelled", f"Version {number} was activated meanwhile.")
+        if number < learner.model_version:
+            learners.change_settings(learner, LearnerSettings(auto_promote=False))
+        return True
+
+    if number != serving.version.number:
+        switch(stores, loader, serving, number, settle)
+    with stores.sql.read() as session:
+        return versions.describe(versions.get(session, serving.learner.id, number), serving=number)
+
+
+def switch(
+    stores: Stores, loader: Loader, serving: Loaded, number: int, settle: Callable[[Session, LearnerRow], bool]
+) -> None:
+    """Makes a version serve, once every answer has features under it. Labels go on arriving meanwhile.
+
+    `settle` runs in the same transaction, under the learner's lock, and can call the switch off by returning false.
+    """
+    learner_id = serving.learner.id
+    with stores.sql.read() as session:
+        version = loader.version(session, learner_id, number)
+    _fill_features(stores, learner_id, version)
+    with stores.sql.read() as session:
+        answers = read_answers(session, learner_id, version)
+    calibrated = calibrating.fit(stores, serving, version, answers)
+    while True:
+        _fill_features(stores, learner_id, version)
+        with stores.sql.write() as session:
+            learner = learners.lock(session, learner_id)
+            if session.scalar(versions.lacking_features(learner_id, number).limit(1)):
+                continue
+            if settle(session, learner):
+                learner.model_version = number
+                versions.get(session, learner_id, number).served_at = now()
+                calibrated.save(session, learner)
+            return
+
+
+def _fill_features(stores: Stores, learner_id: str, version: Version) -> None:
+    while True:
+        with stores.sql.read() as session:
+            lacking = session.scalars(
+                versions.lacking_features(learner_id, version.number).limit(EMBEDDING_CHUNK)
+            ).all()
+            images = frames.images(session, lacking)
+        if not images:
+            return
+        features = version.network.engine.measure_stored(list(images.values())).to_bytes()
+        versions.add_features(stores.sql, learner_id, version.number, dict(zip(images, features, strict=True)))

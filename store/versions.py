@@ -1,0 +1,122 @@
+"""Model versions, and each example's features under them."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import Select, delete, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from ..contract.errors import NotFound
+from ..contract.trainings import UNFINISHED, ModelVersion, Scores
+from ..contract.values import Page
+from . import learners
+from .database import Database
+from .frames import ANSWERED
+from .learners import Learner
+from .paging import Paging
+from .tables import FeaturesRow, FrameRow, LearnerRow, TrainingRow, VersionRow, WeightsRow
+
+ROWS_A_TRANSACTION = 256
+
+
+@dataclass(frozen=True)
+class NewVersion:
+    weights: bytes
+    backbone: str
+    input_size: int
+    trained_through: int = 0
+    scores: Scores | None = None
+
+
+def add(session: Session, learner_id: str, number: int, new: NewVersion) -> VersionRow:
+    digest = hashlib.sha256(new.weights).hexdigest()
+    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
+    session.execute(dialect.insert(WeightsRow).values(digest=digest, data=new.weights).on_conflict_do_nothing())
+    row = VersionRow(learner_id=learner_id, version=number, weights=digest, backbone=new.backbone)
+    row.input_size, row.trained_through = new.input_size, new.trained_through
+    row.scores = new.scores.model_dump() if new.scores else None
+    session.add(row)
+    return row
+
+
+def add_next(session: Session, learner: LearnerRow, new: NewVersion) -> int:
+    """On a locked learner. A number is never used twice."""
+    learner.last_version += 1
+    return add(session, learner.id, learner.last_version, new).version
+
+
+def get(session: Session, learner_id: str, version: int) -> VersionRow:
+    row = session.get(VersionRow, (learner_id, version))
+    if row is None:
+        raise NotFound(f"This learner has no model version {version}. GET its /models to list them.")
+    return row
+
+
+def describe(row: VersionRow, serving: int) -> ModelVersion:
+    columns = {field: getattr(row, field) for field in ModelVersion.model_fields if field != "active"}
+    return ModelVersion(**columns, active=row.version == serving)
+
+
+def listed(session: Session, learner: Learner, paging: Paging) -> Page[ModelVersion]:
+    rows, cursor = paging.of_rows(session, select(VersionRow).filter_by(learner_id=learner.id), VersionRow.version)
+    return Page(items=[describe(row, learner.model_version) for row in rows], next=cursor)
+
+
+def lacking_features(learner_id: str, version: int) -> Select[int]:
+    has_them = (
+        select(FeaturesRow.frame).where(FeaturesRow.frame == FrameRow.id, FeaturesRow.version == version).exists()
+    )
+    return select(FrameRow.id).where(FrameRow.learner_id == learner_id, FrameRow.state.in_(ANSWERED), ~has_them)
+
+
+def add_features(sql: Database, learner_id: str, version: int, features: Mapping[int, bytes]) -> None:
+    """Passes over any example that was erased, or got its features from elsewhere, meanwhile."""
+    ids = list(features)
+    for start in range(0, len(ids), ROWS_A_TRANSACTION):
+        with sql.write() as session:
+            learners.lock(session, learner_id)
+            get(session, learner_id, version)
+            wanted = lacking_features(learner_id, version).where(
+                FrameRow.id.in_(ids[start : start + ROWS_A_TRANSACTION])
+            )
+            session.add_all(
+                FeaturesRow(frame=id_, version=version, data=features[id_]) for id_ in session.scalars(wanted).all()
+            )
+
+
+def _surplus(learner: Learner) -> Select[int]:
+    """Beyond the first, the serving one and the latest few. Those that served outlast those that never did."""
+    in_training = select(TrainingRow.id).where(
+        TrainingRow.learner_id == learner.id,
+        TrainingRow.state.in_(UNFINISHED),
+        TrainingRow.model_version == VersionRow.version,
+    )
+    newest = select(func.max(VersionRow.version)).where(VersionRow.learner_id == learner.id).correlate(None)
+    return (
+        select(VersionRow.version)
+        .where(
+            VersionRow.learner_id == learner.id,
+            VersionRow.version.not_in([1, learner.model_version]),
+            ~in_training.exists(),
+        )
+        .order_by(
+            VersionRow.version != newest.scalar_subquery(),
+            VersionRow.served_at.desc().nulls_last(),
+            VersionRow.version.desc(),
+        )
+        .offset(learner.settings.keep_versions)
+    )
+
+
+def prune(sql: Database, learner: Learner) -> None:
+    with sql.read() as session:
+        if session.scalar(_surplus(learner)) is None:
+            return
+    with sql.write() as session:
+        surplus = session.scalars(_surplus(Learner.of(learners.lock(session, learner.id)))).all()
+        own_frames = select(FrameRow.id).where(FrameRow.learner_id == learner.id)
+        session.execute(delete(FeaturesRow).where(FeaturesRow.version.in_(surplus), FeaturesRow.frame.in_(own_frames)))
+        session.execute(delete(VersionRow).where(VersionRow.learner_id == learner.id, VersionRow.version.in_(surplus)))
+        learners.drop_unused_weights(session)
