@@ -1,0 +1,169 @@
+"""The whole loop on a labelled data set, through a real `owlstream serve` and over HTTP alone."""
+
+import io
+import itertools
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from ..client.api import Client
+from ..contract.frames import Frame, Judgement
+from ..contract.oracle import Answer
+from ..contract.trainings import UNFINISHED
+from ..media.datasets import LabelledImage, read_dataset
+from ..media.decode import decode
+from ..media.faults import FAULTS, Fault
+from .served import Served, wait_until_idle
+
+Item = TypeVar("Item")
+Figure = tuple[str, float | int | str]
+BATCH, QUERY_ROUND = 64, 20
+JUNK_FRAMES, KNOWN_EXAMPLES, FEW_LABELS, RESTART_FRAMES = 100, 15, 5, 256
+JUNK: dict[str, Fault] = {"black": lambda image, _: Image.new("RGB", image.size), **FAULTS}
+
+
+def run_loop(path: Path, queries: int, seed: int, announce: Callable[[str], None]) -> Iterator[Figure]:
+    """Gives each figure as it is measured. A float is a share, from 0 to 1."""
+    train, test = read_dataset(path, "train"), read_dataset(path, "test")
+    for images in (train, test):
+        random.Random(seed).shuffle(images)
+    announce("Starting the service")
+    with tempfile.TemporaryDirectory() as folder, Served(Path(folder)) as served, served.client() as client:
+        client.change_settings(auto_train=False, pool_size=max(len(train), 5000))
+        announce(f"Posting {len(train)} frames")
+        posted = _judge(client, train, learn=True)
+        wait_until_idle(client)
+        yield "training photos pooled", _share(frame.pool == "added" for frame in posted)
+
+        announce(f"Answering {queries} queries")
+        unlabelled = dict(zip((frame.id for frame in posted), train, strict=True))
+        yield "queries answered", _answer_queries(client, unlabelled, queries)
+        judged = _judge(client, test)
+        yield "accuracy after the queries", _accuracy(judged, test)
+        yield "test photos rejected", _share(frame.verdict == "rejected" for frame in judged)
+        announce("Posting junk")
+        yield from _junk_rejected(client, test[:JUNK_FRAMES], seed)
+        announce("Showing unseen classes to a second learner")
+        yield from _novelty(served, train, test)
+
+        announce("Labelling every photo")
+        _label_the_rest(client, unlabelled, posted)
+        yield "accuracy with every label", _accuracy(_judge(client, test), test)
+        yield from _train_while_serving(client, test, announce)
+        yield "accuracy after the training", _accuracy(_judge(client, test), test)
+
+        announce("Killing every process, and starting again")
+        before = _judge(client, test[:RESTART_FRAMES])
+        served.kill()
+        served.launch()
+        served.wait_until_ready()
+        after = _judge(client, test[:RESTART_FRAMES])
+        yield (
+            "answers unchanged by kill -9",
+            _share(_answer(a) == _answer(b) for a, b in zip(before, after, strict=True)),
+        )
+
+
+def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+
+
+def _judge(client: Client, images: Sequence[LabelledImage], learn: bool = False) -> list[Frame]:
+    return [
+        frame for batch in _batches(images) for frame in client.judge([one.data for one in batch], learn=learn).frames
+    ]
+
+
+def _share(outcomes: Iterator[bool]) -> float:
+    return float(np.mean(list(outcomes)))
+
+
+def _accuracy(frames: Sequence[Frame], images: Sequence[LabelledImage]) -> float:
+    return _share(
+        bool(frame.top) and frame.top[0].label == image.label for frame, image in zip(frames, images, strict=True)
+    )
+
+
+def _answer(frame: Frame) -> Judgement:
+    return Judgement.model_validate(dict(frame))
+
+
+def _answer_queries(client: Client, unlabelled: dict[str, LabelledImage], wanted: int) -> int:
+    answered = 0
+    while answered < wanted and (queries := client.ask(min(QUERY_ROUND, wanted - answered))):
+        client.answer(
+            [Answer(frame_id=query.frame_id, label=unlabelled.pop(query.frame_id).label) for query in queries]
+        )
+        answered += len(queries)
+    wait_until_idle(client)
+    return answered
+
+
+def _junk_rejected(client: Client, photos: Sequence[LabelledImage], seed: int) -> Iterator[Figure]:
+    rng = np.random.default_rng(seed)
+    for name, fault in JUNK.items():
+        ruined = []
+        for photo in photos:
+            fault(decode(photo.data).image, rng).save(file := io.BytesIO(), "JPEG", quality=90)
+            ruined.append(LabelledImage(photo.name, file.getvalue(), name))
+        yield f"junk rejected: {name}", _share(frame.verdict == "rejected" for frame in _judge(client, ruined))
+
+
+def _teach(client: Client, images: Sequence[LabelledImage], most_a_class: int | None = None) -> None:
+    for label in sorted({image.label for image in images}):
+        for batch in _batches([image.data for image in images if image.label == label][:most_a_class]):
+            client.add_examples(label, batch)
+    wait_until_idle(client)
+
+
+def _novelty(served: Served, train: Sequence[LabelledImage], test: Sequence[LabelledImage]) -> Iterator[Figure]:
+    unseen = set(sorted({image.label for image in train})[2::3])
+    strangers = [image for image in test if image.label in unseen]
+    with served.client("novelty") as client:
+        client.call("POST", "/v1/learners", json={"name": client.learner, "settings": {"auto_train": False}})
+        _teach(client, [image for image in train if image.label not in unseen], KNOWN_EXAMPLES)
+        familiar = _judge(client, [image for image in test if image.label not in unseen])
+        yield "known classes called novel", _share(frame.verdict == "novel" for frame in familiar)
+        yield "unseen classes called novel", _share(frame.verdict == "novel" for frame in _judge(client, strangers))
+        _teach(client, [image for image in train if image.label in unseen], FEW_LABELS)
+        taught = _judge(client, strangers)
+        yield f"those called known after {FEW_LABELS} labels each", _share(frame.verdict == "known" for frame in taught)
+        yield f"their accuracy after {FEW_LABELS} labels each", _accuracy(taught, strangers)
+
+
+def _label_the_rest(client: Client, unlabelled: dict[str, LabelledImage], posted: Sequence[Frame]) -> None:
+    pooled = {frame.id for frame in posted if frame.pool == "added"}
+    for batch in _batches(
+        [Answer(frame_id=id_, label=image.label) for id_, image in unlabelled.items() if id_ in pooled]
+    ):
+        client.answer(batch)
+    _teach(client, [image for id_, image in unlabelled.items() if id_ not in pooled])
+
+
+def _train_while_serving(
+    client: Client, test: Sequence[LabelledImage], announce: Callable[[str], None]
+) -> Iterator[Figure]:
+    """A frame that gets no answer ends the benchmark with its error."""
+    training, answers = client.start_training(), []
+    for photo in itertools.cycle(test):
+        answers.append(client.judge([photo.data], learn=False))
+        if (training := client.training(training.id)).state not in UNFINISHED:
+            break
+        announce(f"Training: {training.stage or training.state}, {training.progress:.0%}")
+        time.sleep(0.5)
+    wait_until_idle(client)
+    yield "training", f"{training.state}: {training.reason}"
+    yield "synthetic images", training.synthetic_images or 0
+    if training.started_at and training.finished_at:
+        yield (
+            f"seconds to train ({training.device})",
+            round((training.finished_at - training.started_at).total_seconds()),
+        )
+    yield "frames answered meanwhile", len(answers)
+    yield "of which stale", sum(answer.stale for answer in answers)

@@ -1,0 +1,10 @@
+"""The terminal. Users' text is printed as it is, never read as markup."""
+
+from rich.console import Console
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def say(text: str = "") -> None:
+    """Never wrapped, so that a printed command can be pasted."""
+    console.print(text, soft_wrap=True)

@@ -1,0 +1,66 @@
+"""The Celery application: `celery -A owlstream.workers.app`, which `owlstream worker` runs.
+
+Only the pool's children import torch, so the main process stays small and starts quickly.
+"""
+
+import os
+from functools import cache
+from typing import Any
+
+from celery import Celery, signals
+
+from ..contract.tasks import TRAIN_TASK, UPKEEP_TASK
+from ..store.settings import Settings
+from ..store.stores import Stores, redis_url
+from .schedule import start_ticking
+
+# Cameras come first on a machine that also serves them.
+NICENESS = 10
+
+
+@cache
+def _stores() -> Stores:
+    return Stores.open(Settings())
+
+
+app = Celery("owlstream")
+app.conf.update(
+    broker_url=redis_url(Settings()).replace("unix://", "redis+socket://", 1),
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    # A lost message costs nothing: the next tick sends it again if SQL still shows the work as due.
+    task_acks_late=False,
+    task_ignore_result=True,
+    task_publish_retry=False,
+    accept_content=["json"],
+    worker_pool_start_method="spawn",  # CUDA cannot start after a fork
+    worker_prefetch_multiplier=1,
+    worker_disable_prefetch=True,
+    worker_proc_alive_timeout=120,
+    worker_enable_remote_control=False,
+    worker_log_format="%(asctime)s %(levelname)s %(name)s: %(message)s",
+)
+
+
+@app.task(name=TRAIN_TASK)
+def train(learner_id: str) -> None:
+    from .training import run_next_training
+
+    run_next_training(_stores(), learner_id)
+
+
+@app.task(name=UPKEEP_TASK)
+def upkeep(learner_name: str) -> None:
+    from .upkeep import keep_up
+
+    keep_up(_stores(), learner_name)
+
+
+@signals.worker_process_init.connect
+def _lower_priority(**_: Any) -> None:
+    os.nice(NICENESS)
+
+
+@signals.worker_ready.connect
+def _start_ticking(**_: Any) -> None:
+    start_ticking(_stores(), lambda task, queue, argument: app.send_task(task, [argument], queue=queue))

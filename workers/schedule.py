@@ -1,0 +1,66 @@
+"""The tick that every worker runs: it sends whatever the stores show is due, and is safe to run twice at once."""
+
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from redis import RedisError
+
+from ..contract.errors import OwlstreamError
+from ..contract.tasks import TRAIN_QUEUE, TRAIN_TASK, UPKEEP_QUEUE, UPKEEP_TASK
+from ..store import learners, trainings
+from ..store.due import due, enough_is_new
+from ..store.learners import Learner
+from ..store.stores import Stores
+from ..store.sweeping import sweep
+
+logger = logging.getLogger(__name__)
+TICK_SECONDS = 0.5
+TICKS_A_SWEEP = 120
+
+Send = Callable[[str, str, str], object]
+"""Takes the task's name, its queue and its one argument."""
+
+
+def start_ticking(stores: Stores, send: Send) -> None:
+    threading.Thread(target=_tick_for_ever, args=(stores, send), name="tick", daemon=True).start()
+
+
+def tick(stores: Stores, send: Send) -> None:
+    # Sending only to an empty queue keeps both bounded while no worker takes from them.
+    room = {queue: not stores.redis.llen(queue) for queue in (TRAIN_QUEUE, UPKEEP_QUEUE)}
+    with stores.sql.read() as session:
+        found = [(learner, due(stores, session, learner)) for learner in learners.every(session)]
+    for learner, work in found:
+        if work.new_training and work.labels_settled:
+            _queue_training(stores, learner)
+        if work.training_needs_worker and room[TRAIN_QUEUE]:
+            send(TRAIN_TASK, TRAIN_QUEUE, learner.id)
+        if work.upkeep and room[UPKEEP_QUEUE]:
+            send(UPKEEP_TASK, UPKEEP_QUEUE, learner.name)
+
+
+def _queue_training(stores: Stores, learner: Learner) -> None:
+    with stores.sql.write() as session:
+        locked = learners.lock(session, learner.id)
+        if not trainings.unfinished(session, learner.id) and enough_is_new(session, Learner.of(locked)):
+            trainings.request(session, locked, "automatic")
+
+
+def _tick_for_ever(stores: Stores, send: Send) -> None:
+    last_failure = None
+    for count in itertools.count():
+        try:
+            tick(stores, send)
+            if count % TICKS_A_SWEEP == 0:
+                sweep(stores)
+            last_failure = None
+        except Exception as error:  # whatever it was, the next tick must come
+            if type(error) is not last_failure:
+                logger.warning(
+                    "Scheduling is paused: %s", error, exc_info=not isinstance(error, OwlstreamError | RedisError)
+                )
+            last_failure = type(error)
+        time.sleep(TICK_SECONDS)

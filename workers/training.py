@@ -1,0 +1,98 @@
+"""One training, from its claim to its promotion."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from sqlalchemy.orm import Session
+
+from ..contract.errors import NotFound, Unavailable
+from ..contract.trainings import TrainingState
+from ..models.engine import best_device
+from ..models.evaluate import Comparison
+from ..models.train import Candidate, Report, Task, train
+from ..store import frames, learners, switching, trainings, versions
+from ..store.learners import Learner
+from ..store.loading import Loaded, Loader
+from ..store.stores import Stores
+from ..store.tables import LearnerRow
+from ..store.trainings import Claim, Superseded
+from .heartbeat import heartbeat
+
+logger = logging.getLogger(__name__)
+
+
+def run_next_training(stores: Stores, learner_id: str) -> None:
+    with suppress(NotFound, Superseded):
+        with stores.sql.write() as session:
+            claim = trainings.claim(session, learner_id, best_device().type, stores.settings.training_lease)
+        if claim is None:
+            return
+        try:
+            with heartbeat(stores, claim) as report:
+                _train_and_promote(stores, claim, report)
+        except (NotFound, Superseded, Unavailable):
+            raise  # nothing is left to do, or the lease will run out and it is tried again
+        except Exception as error:
+            logger.exception("Training %s failed", claim.training_id)
+            _finish(stores, claim, "failed", f"{type(error).__name__}: {error}")
+
+
+def _train_and_promote(stores: Stores, claim: Claim, report: Report) -> None:
+    loader = Loader(stores.sql)
+    serving = loader.load(claim.learner_name)
+
+    def read(ids: Sequence[int]) -> Mapping[int, bytes]:
+        with stores.sql.read() as session:
+            return frames.images(session, ids)
+
+    learner, version = serving.learner, serving.version
+    candidate, comparison = train(
+        Task(
+            version.network.model,
+            serving.judge.answers.examples,
+            version.trained_through,
+            read,
+            learner.rules,
+            learner.settings,
+            best_device(),
+            report,
+        )
+    )
+    if candidate is None:
+        return _finish(stores, claim, "declined", comparison.reason)
+    report("promotion", 0)
+    number = _save(stores, claim, serving, candidate, comparison)
+    kept = f"Version {number} is kept, and can be activated by hand."
+    if not comparison.better:
+        return _finish(stores, claim, "declined", f"{comparison.reason} {kept}")
+
+    def settle(session: Session, locked: LearnerRow) -> bool:
+        row, allowed = trainings.held(session, claim), Learner.of(locked).settings.auto_promote
+        if allowed:
+            trainings.finish(row, "promoted", comparison.reason)
+        else:
+            trainings.finish(row, "declined", f"{comparison.reason} But `auto_promote` is off. {kept}")
+        return allowed
+
+    return switching.switch(stores, loader, loader.load(claim.learner_name, serving), number, settle)
+
+
+def _save(stores: Stores, claim: Claim, serving: Loaded, candidate: Candidate, comparison: Comparison) -> int:
+    new = replace(
+        switching.new_version(candidate.model), trained_through=serving.learner.label_revision, scores=comparison.scores
+    )
+    with stores.sql.write() as session:
+        row = trainings.held(session, claim)
+        row.model_version = number = versions.add_next(session, learners.lock(session, claim.learner_id), new)
+        row.scores = comparison.scores.model_dump() if comparison.scores else None
+        row.buffer_size, row.synthetic_images = candidate.buffer_size, len(candidate.synthetic.labels)
+    features = zip(candidate.examples.ids.tolist(), candidate.examples.features.to_bytes(), strict=True)
+    versions.add_features(stores.sql, claim.learner_id, number, dict(features))
+    return number
+
+
+def _finish(stores: Stores, claim: Claim, state: TrainingState, reason: str) -> None:
+    with stores.sql.write() as session:
+        trainings.finish(trainings.held(session, claim), state, reason)

@@ -1,0 +1,46 @@
+"""Short jobs that keep derived state current: calibration, eviction and the pool's features."""
+
+from contextlib import suppress
+from functools import cache
+
+from ..contract.errors import NotFound
+from ..store import calibrating, learners
+from ..store.due import due
+from ..store.loading import Loaded, Loader
+from ..store.pooling import current_features
+from ..store.shelf import both_shelves
+from ..store.stores import Stores
+
+# Then the worker turns to other learners, and the next tick sends the rest.
+EMBEDDED_A_TURN, EMBEDDED_AT_ONCE = 512, 64
+
+
+class _Memory:
+    """The last learner served, since the next job is usually for it too."""
+
+    def __init__(self, stores: Stores) -> None:
+        self._loader = Loader(stores.sql)
+        self._last: Loaded | None = None
+
+    def load(self, name: str) -> Loaded:
+        self._last = self._loader.load(name, self._last)
+        return self._last
+
+
+_memory = cache(_Memory)
+
+
+def keep_up(stores: Stores, learner_name: str) -> None:
+    with suppress(NotFound):
+        with stores.sql.read() as session:
+            work = due(stores, session, learners.find(session, learner_name))
+        if not work.upkeep:
+            return
+        loaded = _memory(stores).load(learner_name)
+        if work.calibration:
+            calibrating.recalibrate(stores, loaded)
+        for shelf in both_shelves(stores, loaded.learner):
+            shelf.trim()
+            outdated = shelf.outdated(EMBEDDED_A_TURN)
+            for start in range(0, len(outdated), EMBEDDED_AT_ONCE):
+                current_features(shelf, loaded, outdated[start : start + EMBEDDED_AT_ONCE], EMBEDDED_AT_ONCE)
