@@ -45,6 +45,12 @@ class Images:
         return digest.hexdigest()[:12]
 
 
+def join(parts: Sequence[Images]) -> Images:
+    """The parts share their class names."""
+    pixels, labels = torch.cat([part.pixels for part in parts]), torch.cat([part.labels for part in parts])
+    return Images(pixels, labels, parts[0].class_names)
+
+
 def load_images(
     source: str, split: str, size: int, per_class: int | None = None, class_names: Sequence[str] | None = None
 ) -> Images:

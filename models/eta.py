@@ -23,3 +23,9 @@ def bootstrap_threshold(input_power: Tensor, set_size: int = 1, two_sided: bool 
     """τ, from sets drawn with replacement out of the memory buffer's u [N]."""
     draws = torch.randint(len(input_power), (BOOTSTRAP_SETS, set_size), generator=torch.Generator().manual_seed(seed))
     return float(eta(input_power[draws].mean(1), two_sided).quantile(QUANTILE))
+
+
+def admitted(input_power: Tensor, threshold: float, set_size: int, two_sided: bool = True) -> Tensor:
+    """A stream's u [N] -> bool [N]. Each run of `set_size` frames passes or fails as one."""
+    sets = input_power.split(set_size)
+    return torch.cat([(eta(frames.mean(), two_sided) <= threshold).expand(len(frames)) for frames in sets])
