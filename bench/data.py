@@ -40,8 +40,8 @@ class Images:
 
     def fingerprint(self) -> str:
         """Belongs in a run's settings, where it tells other data from the same data at another path."""
-        digest = hashlib.sha256(self.pixels.contiguous().numpy())
-        digest.update(self.labels.contiguous().numpy())
+        digest = hashlib.sha256(self.pixels.contiguous().numpy().data)
+        digest.update(self.labels.contiguous().numpy().data)
         return digest.hexdigest()[:12]
 
 

@@ -127,7 +127,7 @@ def _compare(
 
 
 def _shows_buffer(method: Method) -> bool:
-    return method is gdumb or method in map(Bowll, BUFFER_RULES)
+    return method in (gdumb, *map(Bowll, BUFFER_RULES))
 
 
 def _settings(tasks: Sequence[Task], run: Run) -> Values:

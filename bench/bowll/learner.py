@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from ...models.backbones import EncoderSpec, untrained_network
 from ...models.batches import Batch, endless_rows
-from ...models.encoder import Encoder, EncoderSpec, untrained_network
+from ...models.encoder import Encoder
 from ...models.engine import Engine
 from ...models.features import Features
 from ...models.finetune import Lesson, bowll_train_step
