@@ -1,0 +1,155 @@
+"""The lifelong and the incremental experiment: every method, after each kind of pre-training."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from ...models.encoder import Encoder
+from ...models.episodes import EpisodeShape, draw_episode
+from ...models.meta import PSEUDO_COUNT, EpisodicHead, LearntPcoc, tune_last_layer
+from ...models.pcoc import class_sums
+from ...models.pretrain import Schedule
+from ..data import load_images
+from ..report import Column, markdown_table, mean_and_spread, plot, require_matplotlib, write_report
+from ..runs import Report, Results, Values, run_grid, seed_everything
+from .scales import Scale
+from .splits import Splits, Unseen, split
+from .stream import Outcomes, play
+from .training import LIFELONG, Trainer
+
+
+@dataclass(frozen=True)
+class Method:
+    head: str
+    meta_trained: bool = True
+    fine_tuned: bool = False
+
+
+_BASELINES = {"NCM": Method("ProtoNet", meta_trained=False), "ProtoNet": Method("ProtoNet")}
+METHODS = {
+    "lifelong": {
+        **_BASELINES,
+        "ProtoNet fine-tuned": Method("ProtoNet", fine_tuned=True),
+        "L-PCOC estimated": Method("L-PCOC", meta_trained=False),
+        "L-PCOC": Method("L-PCOC"),
+        "L-PCOC fine-tuned": Method("L-PCOC", fine_tuned=True),
+    },
+    "incremental": {**_BASELINES, "I-PCOC estimated": Method("I-PCOC", meta_trained=False), "I-PCOC": Method("I-PCOC")},
+}
+PRETRAININGS = ("Sup-FC", "Sup-E")
+TUNING_RATE = 1e-3
+COLUMNS = (
+    Column("accuracy", "Accuracy"),
+    Column("support_accuracy", "Support"),
+    Column("incremental_accuracy", "Incremental"),
+    Column("auroc", "AUROC"),
+    Column("same_step_auroc", "AUROC, same step"),
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    protocol: str
+    splits: Splits
+    scale: Scale
+    folder: Path
+    device: torch.device
+    bfloat16: bool
+
+
+def run_experiment(
+    protocol: str,
+    data: str,
+    networks: Sequence[str],
+    scale: Scale,
+    seeds: Sequence[int],
+    folder: Path,
+    device: torch.device,
+    bfloat16: bool = False,
+) -> str:
+    """networks: `conv4`, `resnet18` or both. Writes the report into the folder, and returns its Markdown."""
+    require_matplotlib()
+    images = load_images(data, "train", scale.size)
+    run = Run(protocol, split(images, scale.shape), scale, folder, device, bfloat16)
+    settings = {"data": images.fingerprint(), "bfloat16": bfloat16, **asdict(scale)}
+    cells = {
+        f"{protocol}, {network}, {name}, {pretraining}": partial(_cell, run, network, method, pretraining)
+        for network in networks
+        for name, method in METHODS[protocol].items()
+        for pretraining in PRETRAININGS
+    }
+    results = run_grid(folder, settings, cells, seeds, device)
+    tables = []
+    for network in networks:
+        prefix = f"{protocol}, {network}, "
+        rows = {name.removeprefix(prefix): seeds for name, seeds in results.items() if name.startswith(prefix)}
+        tables.append(markdown_table(rows, COLUMNS, heading=f"{protocol.capitalize()}, {network}"))
+        _draw(folder / f"{protocol}-{network}.png", list(METHODS[protocol]), rows)
+    return write_report(folder, protocol, settings, results, tables)
+
+
+def _cell(run: Run, network: str, method: Method, pretraining: str, seed: int, report: Report) -> Values:
+    backbone = run.scale.resnet if network == "resnet18" else network
+    trainer = Trainer(
+        run.splits.train, backbone, pretraining, seed, run.scale, run.folder, run.device, run.bfloat16, report
+    )
+    encoder, head = trainer.trained(method.head, method.meta_trained)
+
+    def outcomes(unseen: Unseen) -> Outcomes:
+        seed_everything(seed)
+        if run.protocol == "lifelong":
+            return Outcomes.join(list(_lifelong(trainer, encoder, head, unseen, method.fine_tuned)))
+        return Outcomes.join(list(_incremental(trainer, encoder, head, unseen)))
+
+    # PCOC has nothing to tune: it answers "novel" when that is more likely than not.
+    threshold = 0.0 if isinstance(head, LearntPcoc) else outcomes(run.splits.validation).best_threshold()
+    return {**outcomes(run.splits.test).measures(threshold), "threshold": threshold}
+
+
+def _lifelong(
+    trainer: Trainer, encoder: Encoder, head: EpisodicHead, unseen: Unseen, fine_tuned: bool
+) -> Iterator[Outcomes]:
+    """No class is known but those of the support set."""
+    scale, embeddings = trainer.scale, trainer.embeddings(encoder, unseen.new_classes)
+    same_for_all_methods = torch.Generator().manual_seed(trainer.seed)
+    for _ in range(scale.test_episodes):
+        episode = draw_episode(unseen.new_classes.labels, scale.shape, same_for_all_methods)
+        points, labels, shots = embeddings[episode.rows], episode.labels, episode.support_size
+        if fine_tuned:
+            schedule = Schedule(scale.tuning_steps, TUNING_RATE)
+            points = tune_last_layer(head, points[:shots], labels[:shots], LIFELONG, schedule)(points)
+        yield play(head, class_sums(points[:shots], labels[:shots]), points[shots:], labels[shots:])
+
+
+def _incremental(trainer: Trainer, encoder: Encoder, head: EpisodicHead, unseen: Unseen) -> Iterator[Outcomes]:
+    """Every training class is known, with no support set."""
+    if isinstance(head, LearntPcoc):
+        start = head.given_ids, torch.full(head.given_ids.shape, PSEUDO_COUNT), PSEUDO_COUNT * head.given_means.detach()
+    else:
+        start = class_sums(trainer.embeddings(encoder, trainer.images), trainer.images.labels)
+    old, new, shape = unseen.training_classes, unseen.new_classes, trainer.scale.shape
+    embeddings = torch.cat([trainer.embeddings(encoder, old), trainer.embeddings(encoder, new)])
+    labels = torch.cat([old.labels, new.labels])
+    every_old = EpisodeShape(support_classes=0, novel_classes=len(start[0]), novel_queries=shape.queries)
+    same_for_all_methods = torch.Generator().manual_seed(trainer.seed)
+    for _ in range(trainer.scale.test_episodes):
+        old_rows = draw_episode(old.labels, every_old, same_for_all_methods).rows
+        new_rows = draw_episode(new.labels, replace(shape, support_classes=0), same_for_all_methods).rows
+        rows = torch.cat([old_rows, len(old) + new_rows])
+        rows = rows[torch.randperm(len(rows), generator=same_for_all_methods)]
+        yield play(head, start, embeddings[rows], labels[rows])
+
+
+def _draw(file: Path, methods: Sequence[str], rows: Results) -> None:
+    with plot(file, panels=3, panel_size=(4, 3.4)) as panels:
+        for axes, column in zip(panels, (COLUMNS[0], *COLUMNS[-2:]), strict=True):
+            for shift, pretraining in zip((-0.2, 0.2), PRETRAININGS, strict=True):
+                cells = [[seed.values[column.key] for seed in rows[f"{name}, {pretraining}"]] for name in methods]
+                means, spreads = zip(*map(mean_and_spread, cells), strict=True)
+                places = [place + shift for place in range(len(methods))]
+                axes.barh(places, means, 0.4, xerr=[spread or 0 for spread in spreads], label=pretraining)
+            axes.set(yticks=range(len(methods)), yticklabels=methods, xlabel=f"{column.title}, %")
+        panels[0].legend()
