@@ -32,6 +32,15 @@ class Encoder(nn.Module):
         """[B, 3, S, S] from 0 to 1 -> [B, D]."""
         return self.network(((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
 
+    @torch.no_grad()
+    def blank_embedding(self) -> Tensor:
+        """[1, D], of a grey picture."""
+        size = self.spec.input_size
+        try:
+            return self(self.mean.new_full((1, 3, size, size), 0.5))
+        except (AssertionError, RuntimeError) as error:  # timm asserts where the size is fixed
+            raise InvalidInput(f"{self.spec.backbone} cannot take {size} px. Give another input size.") from error
+
 
 def batch_norms(network: nn.Module) -> list[nn.BatchNorm2d]:
     """From input to output. Subclasses count: timm folds its activations into one."""
@@ -42,6 +51,11 @@ def running_statistics(layer: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
     """Mean [C] and variance [C]."""
     assert layer.running_mean is not None and layer.running_var is not None
     return layer.running_mean, layer.running_var
+
+
+def untrained_encoder(backbone: str, input_size: int | None = None) -> Encoder:
+    spec = usual_spec(backbone)
+    return Encoder(replace(spec, input_size=input_size or spec.input_size), untrained_network(backbone))
 
 
 def pretrained_encoder(backbone: str, input_size: int | None = None) -> Encoder:
@@ -64,12 +78,7 @@ def encoder_with(spec: EncoderSpec, tensors: Mapping[str, Tensor]) -> tuple[Enco
     network = untrained_network(spec.backbone)
     network.load_state_dict(weights, strict=False)
     encoder = Encoder(spec, network)
-    try:
-        with torch.no_grad():
-            embedding = encoder(torch.full((1, 3, spec.input_size, spec.input_size), 0.5))
-    except (AssertionError, RuntimeError) as error:  # timm asserts where the size is fixed
-        raise InvalidInput(f"{spec.backbone} cannot take {spec.input_size} px. Give another input size.") from error
-    if not embedding.isfinite().all():
+    if not encoder.blank_embedding().isfinite().all():
         raise InvalidInput("These weights turn a grey picture into values that are not numbers. Export them again.")
     return encoder, left_over
 

@@ -1,14 +1,13 @@
 """Weights that a user saved: reads them without unpickling, and checks them against an architecture."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from safetensors import SafetensorError
 from torch import Tensor
 
+from ..contract.checkpoints import Preprocessing
 from ..contract.errors import InvalidInput
 from .backbones import EncoderSpec, usual_spec
 from .tensorfile import TensorFile
@@ -16,20 +15,24 @@ from .tensorfile import TensorFile
 # How a zip from torch.save, and a bare pickle, begin.
 _PICKLES = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _SIDE_CLASSIFIERS = ("aux1.", "aux2.", "AuxLogits.")
-_Spread = Annotated[FiniteFloat, Field(gt=0)]
 
 
-class _Preprocessing(BaseModel):
-    input_size: tuple[int, int, Annotated[int, Field(ge=32, le=1024)]] | None = None
-    mean: tuple[FiniteFloat, FiniteFloat, FiniteFloat] | None = None
-    std: tuple[_Spread, _Spread, _Spread] | None = None
+class _Published(Preprocessing):
+    """timm gives a size as channels, height and width, among keys that are not needed here."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    @field_validator("input_size", mode="before")
+    @classmethod
+    def _width(cls, size: object) -> object:
+        return size[-1] if isinstance(size, list) and size else size
 
 
 class _Config(BaseModel):
     """The part of timm's config.json that is needed here."""
 
     architecture: str
-    pretrained_cfg: _Preprocessing = _Preprocessing()
+    pretrained_cfg: _Published = _Published()
 
 
 def read_weights(data: bytes) -> TensorFile:
@@ -56,17 +59,14 @@ def read_folder(folder: Path) -> tuple[EncoderSpec, dict[str, Tensor]]:
             f"{folder} must be a readable folder with model.safetensors, and a config.json such as "
             '{"architecture": "resnet18"}. Pickled weights (.bin, .pth) are never read.'
         ) from error
-    given = config.pretrained_cfg
-    spec = spec_with(config.architecture, given.input_size[-1] if given.input_size else None, given.mean, given.std)
-    return spec, read_weights(data).tensors
+    return spec_with(config.architecture, config.pretrained_cfg), read_weights(data).tensors
 
 
-def spec_with(
-    backbone: str, input_size: int | None, mean: tuple[float, ...] | None, std: tuple[float, ...] | None
-) -> EncoderSpec:
-    """The backbone's usual preprocessing, but for what is given."""
+def spec_with(backbone: str, stated: Preprocessing) -> EncoderSpec:
     usual = usual_spec(backbone)
-    return replace(usual, input_size=input_size or usual.input_size, mean=mean or usual.mean, std=std or usual.std)
+    return EncoderSpec(
+        backbone, stated.input_size or usual.input_size, stated.mean or usual.mean, stated.std or usual.std
+    )
 
 
 def matching_weights(

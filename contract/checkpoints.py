@@ -1,0 +1,32 @@
+"""What a user says about an uploaded model."""
+
+from collections import Counter
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from .values import Name, Request, class_key
+
+_Spread = Annotated[float, Field(gt=0)]
+
+
+def _all_different(names: list[str]) -> list[str]:
+    counts = Counter(map(class_key, names))
+    if repeated := next((name for name in names if counts[class_key(name)] > 1), None):
+        raise ValueError(f"give each class a name of its own: {repeated!r} is there twice")
+    return names
+
+
+class Preprocessing(Request):
+    """What is left out is the architecture's usual."""
+
+    input_size: int | None = Field(default=None, ge=32, le=1024, description="Pixels a side.")
+    mean: tuple[float, float, float] | None = Field(default=None, description="Of red, green and blue, from 0 to 1.")
+    std: tuple[_Spread, _Spread, _Spread] | None = None
+
+
+class ModelDetails(Preprocessing):
+    backbone: Name = Field(description="The architecture, such as resnet18 or torchvision/resnet50.")
+    classes: Annotated[list[Name], Field(min_length=2, max_length=5000), AfterValidator(_all_different)] = Field(
+        description="The class names, in the order of the classifier's outputs."
+    )

@@ -1,0 +1,110 @@
+"""A user's model and its class names: a checkpoint from `owlstream pretrain`, or a plain classifier."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor
+
+from ..contract.checkpoints import ModelDetails
+from ..contract.errors import InvalidInput, describe_invalid
+from .classifier import Classifier
+from .encoder import Encoder, encoder_with
+from .gaussians import Gaussians
+from .model import Model
+from .output_layer import OutputLayer
+from .pcoc import Prior
+from .tensorfile import TensorFile
+from .weights import listed, read_weights, spec_with
+
+_MAKE_AGAIN = "Make it again with `owlstream pretrain`."
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Model
+    """Its class ids are places in `class_names`."""
+    class_names: Sequence[str]
+
+    def to_bytes(self) -> bytes:
+        return self.model.to_bytes(classes=json.dumps(list(self.class_names)))
+
+    def for_learner(self, class_ids: Sequence[int]) -> Model:
+        """Under a learner's id for each name."""
+        model, output = self.model.inherited(dict(enumerate(class_ids))), self.model.output
+        return replace(
+            model, output=OutputLayer(output.weight, output.bias, torch.tensor(class_ids)) if output else None
+        )
+
+
+def read_checkpoint(data: bytes, stated: Mapping[str, Any]) -> Checkpoint:
+    """`stated` has fields of `ModelDetails`. A plain classifier needs them, and a checkpoint holds its own."""
+    file = read_weights(data)
+    if not file.part("gaussians"):
+        return _plain_classifier(file, _details(stated, "A plain classifier needs `backbone` and `classes`."))
+    try:
+        own = {**json.loads(file.metadata["encoder"]), "classes": json.loads(file.metadata["classes"])}
+    except (KeyError, TypeError, ValueError) as error:
+        raise InvalidInput(f"The checkpoint's metadata is missing or damaged. {_MAKE_AGAIN}") from error
+    details = _details(own, _MAKE_AGAIN)
+    claimed = _details(own | dict(stated), "A checkpoint needs no field beside the file.")
+    if differing := [name for name in stated if getattr(claimed, name) != getattr(details, name)]:
+        raise InvalidInput(f"The checkpoint has its own `{differing[0]}`, and it differs. Leave that field out.")
+    return _pretrained(file, details)
+
+
+def _details(fields: Mapping[str, Any], advice: str) -> ModelDetails:
+    try:
+        return ModelDetails.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput(f"{describe_invalid(error.errors())} {advice}") from error
+
+
+def _encoder(details: ModelDetails, tensors: Mapping[str, Tensor]) -> tuple[Encoder, dict[str, Tensor], int]:
+    """Also the tensors that are left over, and the embedding's width."""
+    encoder, left_over = encoder_with(spec_with(details.backbone, details), tensors)
+    return encoder, left_over, encoder.blank_embedding().shape[1]
+
+
+def _plain_classifier(file: TensorFile, details: ModelDetails) -> Checkpoint:
+    encoder, left_over, dimensions = _encoder(details, file.tensors)
+    weights = [key for key, tensor in left_over.items() if key.endswith("weight") and tensor.dim() >= 2]
+    if len(weights) != 1 or left_over[weights[0]].flatten(1).shape[1] != dimensions:
+        raise InvalidInput(
+            f"After the layers of {details.backbone}, the file must have one linear layer with {dimensions} inputs, "
+            f"but it has {listed(weights) or 'none'}. Check the architecture, and save the model with its classifier."
+        )
+    weight, classes = left_over[weights[0]].flatten(1).float(), len(details.classes)
+    bias = left_over.get(weights[0].removesuffix("weight") + "bias", weight.new_zeros(len(weight))).float()
+    if len(weight) != classes or bias.shape != (classes,):
+        raise InvalidInput(
+            f"The classifier has {len(weight)} outputs and {bias.numel()} biases, but `classes` has {classes} names. "
+            "Give one name for each output, in order."
+        )
+    output = OutputLayer(weight, bias, torch.arange(classes))
+    return Checkpoint(Model(encoder, output, Classifier.of(encoder, weight)), details.classes)
+
+
+def _pretrained(file: TensorFile, details: ModelDetails) -> Checkpoint:
+    encoder, _, dimensions = _encoder(details, file.part("encoder"))
+    classes = len(details.classes)
+
+    def tensor(key: str, *shape: int) -> Tensor:
+        found = file.tensors.get(key)
+        if found is None or found.shape != shape or not found.float().isfinite().all():
+            raise InvalidInput(f"The checkpoint's {key} is missing, or is not {list(shape)} numbers. {_MAKE_AGAIN}")
+        return found.float()
+
+    rank = min(file.tensors.get("gaussians.spread", torch.empty(0)).numel() // dimensions, dimensions)
+    means, spread = tensor("gaussians.means", classes, dimensions), tensor("gaussians.spread", rank, dimensions)
+    prior = None
+    if file.part("prior"):
+        scalars = [tensor(f"prior.{name}") for name in ("variance", "noise", "concentration")]
+        if min(map(float, scalars)) <= 0:
+            raise InvalidInput(f"The checkpoint's prior has a value that is not positive. {_MAKE_AGAIN}")
+        prior = Prior(tensor("prior.mean", dimensions), *scalars)
+    gaussians = Gaussians(torch.arange(classes), means, spread, torch.tensor(0.0))
+    return Checkpoint(Model(encoder, given=gaussians, prior=prior), details.classes)
