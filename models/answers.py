@@ -30,7 +30,7 @@ class Answers:
     @classmethod
     def of(cls, features: Features, rows: Sequence[tuple[int, int, int, bool, int]]) -> "Answers":
         """rows: (id, label, group, held out, added)."""
-        ids, labels, groups, held_out, added = torch.tensor(rows, dtype=torch.long).reshape(-1, 5).T
+        ids, labels, groups, held_out, added = torch.tensor(rows, dtype=torch.long).reshape(-1, 5).T.contiguous()
         return cls(ids, labels, features, groups, held_out.bool(), added)
 
     def __len__(self) -> int:

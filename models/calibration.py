@@ -14,7 +14,8 @@ from torch.nn import functional
 
 from .answers import Answers
 from .gate import Gate
-from .pcoc import Head, Prior, class_sums, condition
+from .pcoc import Prior
+from .scoring import Scorer
 from .space import Space, fit_space
 from .tensorfile import TensorFile, write_parts
 
@@ -30,11 +31,11 @@ DEFAULT_WEIGHT = 10
 class Scales:
     """These apply to log-probabilities for each dimension, which keeps them alike across backbones."""
 
-    sharpness: float = 40.0
+    sharpness: float = 25.0
     """An inverse temperature for the choice between classes."""
-    novelty_slope: float = 30.0
-    novelty_midpoint: float = -0.05
-    novelty_cut: float = -0.02
+    novelty_slope: float = 20.0
+    novelty_midpoint: float = -0.1
+    novelty_cut: float = -0.06
 
     def novelty(self, odds: Tensor) -> Tensor:
         return torch.sigmoid(self.novelty_slope * (odds - self.novelty_midpoint))
@@ -87,12 +88,6 @@ class Trial:
         return odds[odds.isfinite()]
 
 
-def score(head: Head, points: Tensor) -> tuple[Tensor, Tensor]:
-    """[N, D] -> the log joint for each dimension: of each class [N, K], and of a new one [N]."""
-    known, new = head.log_joint(points)
-    return known / points.shape[1], new / points.shape[1]
-
-
 def novelty_odds(scores: Tensor, new: Tensor) -> Tensor:
     """[N, K] and [N] -> [N]: a new class against the best known one, or inf when there is none."""
     return new - functional.pad(scores, (0, 1), value=-torch.inf).amax(1)
@@ -102,10 +97,10 @@ def try_on(examples: Answers, hidden: Tensor, rule: str, unlabelled: Tensor) -> 
     """Fits a head without the examples marked in hidden [N], and scores those."""
     shown, class_ids = examples[~hidden], examples.labels.unique()
     space, prior = fit_space(rule, shown.features.embedding, shown.labels, unlabelled)
-    head = condition(prior, *class_sums(space(shown.features.embedding), shown.labels))
-    known, new = score(head, space(examples.features.embedding[hidden]))
+    scorer = Scorer.of(space, prior, space(shown.features.embedding), shown.labels)
+    known, new = scorer.score(examples.features.embedding[hidden])
     scores = torch.full((len(known), len(class_ids)), -torch.inf)
-    scores[:, torch.searchsorted(class_ids, head.class_ids)] = known
+    scores[:, torch.searchsorted(class_ids, scorer.head.class_ids)] = known
     return Trial(scores, torch.searchsorted(class_ids, examples.labels[hidden]), new)
 
 
@@ -142,7 +137,8 @@ def _fit_scales(trial: Trial) -> Scales:
 def _novelty_cut(known: Tensor, unseen: Tensor, default: Scales) -> float:
     """Above nearly all known frames and, where unseen classes lie well beyond those, halfway to them."""
     edge = float(known.quantile(1 - FALSE_NOVELTY))
-    beyond = float(unseen.quantile(FALSE_NOVELTY)) if len(unseen) else default.novelty_cut
+    # With few classes a hidden one lies opposite the rest, much farther out than a truly new one will.
+    beyond = min(float(unseen.quantile(FALSE_NOVELTY)) if len(unseen) else torch.inf, default.novelty_cut)
     return _blend(max(edge, (edge + beyond) / 2), default.novelty_cut, len(known))
 
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from ..contract.frames import Candidate, Judgement
 from .answers import Answers
-from .calibration import Calibration, novelty_odds, score
+from .calibration import Calibration, novelty_odds
 from .features import Features
 from .likeness import resembles_junk
-from .pcoc import Head, class_sums, condition
+from .scoring import Scorer
 
 TOP = 5
 DIGITS = 4
@@ -24,9 +24,7 @@ class Judge:
 
     calibration: Calibration
     answers: Answers
-    points: Tensor
-    """[examples, D]: the examples in the calibration's space."""
-    head: Head
+    scorer: Scorer
     outlying: Tensor
 
     @classmethod
@@ -37,16 +35,14 @@ class Judge:
         if previous and previous.calibration is calibration:
             placed = previous.answers.examples.ids
             to_place = ~torch.isin(examples.ids, placed)
-            points[~to_place] = previous.points[torch.isin(placed, examples.ids)]
+            points[~to_place] = previous.scorer.points[torch.isin(placed, examples.ids)]
         points[to_place] = calibration.space(examples.features.embedding[to_place])
-        head = condition(calibration.prior, *class_sums(points, examples.labels))
-        return cls(
-            calibration, answers, points, head, gate.outlying_examples(examples.features) if gate else torch.empty(0)
-        )
+        scorer = Scorer.of(calibration.space, calibration.prior, points, examples.labels)
+        return cls(calibration, answers, scorer, gate.outlying_examples(examples.features) if gate else torch.empty(0))
 
     def classify(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """[N, D] -> the probability of each of the head's classes [N, K], and the odds of a new one [N]."""
-        scores, new = score(self.head, self.calibration.space(embeddings))
+        scores, new = self.scorer.score(embeddings)
         return (scores * self.calibration.scales.sharpness).softmax(1), novelty_odds(scores, new)
 
     def rejects(self, frames: Features) -> Tensor:
@@ -70,7 +66,7 @@ class Judge:
             top = [
                 Candidate(label=names[class_id], class_id=class_id, probability=round(probability, DIGITS))
                 for class_id, probability in zip(
-                    self.head.class_ids[columns[row]].tolist(), best[row].tolist(), strict=True
+                    self.scorer.head.class_ids[columns[row]].tolist(), best[row].tolist(), strict=True
                 )
             ]
             reason = None

@@ -13,7 +13,7 @@ LEAST_SHRINKAGE = 0.3
 HALF_TRUST = 300
 # Whitening makes its own examples look tighter than new frames will, so a measured noise variance is too small.
 NOISE_SHARE = 0.7
-# Pulls the centre toward zero while a few frames would otherwise be centred on themselves.
+# The centre is pulled toward zero by this many frames, or one class's worth, or a lone class would be centred away.
 CENTRE_PSEUDO_COUNT = 5
 
 
@@ -38,7 +38,8 @@ def fit_space(rule: str, embeddings: Tensor, labels: Tensor, unlabelled: Tensor)
         return Space(), estimate_prior(embeddings, labels, unlabelled)
     directions, dimensions = functional.normalize(embeddings), embeddings.shape[1]
     everything = torch.cat([directions, functional.normalize(unlabelled)])
-    centre = everything.sum(0) / (len(everything) + CENTRE_PSEUDO_COUNT)
+    classes = max(len(labels.unique()), 1)
+    centre = everything.sum(0) / (len(everything) + max(CENTRE_PSEUDO_COUNT, len(everything) / classes))
     space = Space(centre, _whitening(*within_class_residuals(directions, labels)))
     return space, Prior.splitting(torch.zeros(dimensions), 1 / dimensions, NOISE_SHARE)
 

@@ -110,8 +110,9 @@ def _open(runtime: Runtime, loaded: Loaded, posting: Posting, upload: Upload, pu
     frame_id = upload.frame_id(posting.idempotency_key, loaded.learner.id, posting.source, purpose)
     origin = Origin(name=upload.name, source=posting.source, received_at=now())
     try:
+        origin.ref = upload.details(only="ref").ref  # first, so that the caller can tell which file was invalid
         details = upload.details()
-        origin.ref, origin.captured_at = details.ref, details.captured_at
+        origin.captured_at = details.captured_at
         crop = details.crop or loaded.source(posting.source).crop
         picture = decode(upload.data, crop, loaded.learner.settings.stored_size, runtime.settings.max_pixels)
     except (InvalidInput, TooLarge) as error:

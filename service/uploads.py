@@ -46,9 +46,9 @@ class Upload:
     data: bytes
     given: dict[str, str]
 
-    def details(self) -> FileDetails:
+    def details(self, only: str | None = None) -> FileDetails:
         try:
-            return FileDetails.model_validate(self.given)
+            return FileDetails.model_validate({only: self.given.get(only)} if only else self.given)
         except ValidationError as error:
             raise InvalidInput(describe_invalid(error.errors())) from error
 
@@ -84,15 +84,27 @@ async def read_uploads(request: Request, max_files: int) -> Uploads:
         await form.close()
 
 
+class _WholeFormParser(MultiPartParser):
+    """Starlette drops a last file that is cut short, without a word."""
+
+    ended = False
+
+    def on_end(self) -> None:
+        self.ended = True
+
+
 async def _read_form(request: Request, max_files: int) -> FormData:
+    parser = _WholeFormParser(request.headers, request.stream(), max_files=max_files, max_fields=4 * max_files)
     try:
-        return await MultiPartParser(
-            request.headers, request.stream(), max_files=max_files, max_fields=4 * max_files
-        ).parse()
+        form = await parser.parse()
     except (MultiPartException, FormParserError) as error:
         if str(error).startswith("Too many files"):
             raise TooLarge(f"A request takes at most {max_files} files. Send them in smaller batches.") from error
         raise InvalidInput(f"The multipart body cannot be read ({error}). Send it again, whole.") from error
+    if not parser.ended:
+        await form.close()
+        raise InvalidInput("The multipart body ends before its closing boundary. Send it again, whole.")
+    return form
 
 
 def _given(request: Request, form: FormData, count: int) -> list[dict[str, str]]:

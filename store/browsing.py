@@ -1,10 +1,12 @@
 """Finds frames for people to look at: on the shelves, in the log of verdicts, or by id."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, cast
 
+from redis import RedisError
 from torch.nn import functional
 
 from ..contract.errors import NotFound
@@ -98,10 +100,12 @@ def fate(stores: Stores, learner: Learner, frame_id: str) -> FrameFate:
         row = frames.by_frame_id(session, learner.id, [frame_id]).get(frame_id)
         label = session.get_one(ClassRow, row.class_id).name if row and row.class_id else None
     state: FrameState = "not_stored"
-    record = Activity(stores, learner.id).frame(frame_id)
-    for shelf in both_shelves(stores, learner):
-        if found := shelf.records([frame_id]).get(frame_id):
-            record, state = found, "pooled" if shelf.name == "pool" else "quarantined"
+    record = None
+    with suppress(RedisError) if row else nullcontext():
+        record = Activity(stores, learner.id).frame(frame_id)
+        for shelf in both_shelves(stores, learner):
+            if found := shelf.records([frame_id]).get(frame_id):
+                record, state = found, "pooled" if shelf.name == "pool" else "quarantined"
     if row and not (frames.is_free(row) and state != "not_stored"):
         state = cast(FrameState, row.state)
     origin = row or record

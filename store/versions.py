@@ -32,8 +32,9 @@ class NewVersion:
 
 def add(session: Session, learner_id: str, number: int, new: NewVersion) -> VersionRow:
     digest = hashlib.sha256(new.weights).hexdigest()
-    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
-    session.execute(dialect.insert(WeightsRow).values(digest=digest, data=new.weights).on_conflict_do_nothing())
+    if session.get(WeightsRow, digest) is None:
+        dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
+        session.execute(dialect.insert(WeightsRow).values(digest=digest, data=new.weights).on_conflict_do_nothing())
     row = VersionRow(learner_id=learner_id, version=number, weights=digest, backbone=new.backbone)
     row.input_size, row.trained_through = new.input_size, new.trained_through
     row.scores = new.scores.model_dump() if new.scores else None

@@ -57,8 +57,9 @@ def upkeep(learner_name: str) -> None:
 
 
 @signals.worker_process_init.connect
-def _lower_priority(**_: Any) -> None:
+def _prepare_child(**_: Any) -> None:
     os.nice(NICENESS)
+    from . import training, upkeep  # noqa: F401 (torch takes seconds to import, which the first job should not wait for)
 
 
 @signals.worker_ready.connect

@@ -1,0 +1,71 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from support.calls import Learner, ok, refusal
+from support.pictures import SIDES, checkerboard, lit_from, shots
+
+QUICK = {"epochs": 1, "inversion_images": 2, "inversion_steps": 2}
+
+
+def teach_two_kinds(learner):
+    for kind in ("gear", "crate"):
+        learner.teach(kind, shots(kind, 8))
+
+
+def test_a_training_can_be_repeated_followed_and_cancelled(new_learner):
+    learner = new_learner(inversion_steps=10_000)
+    teach_two_kinds(learner)
+    response = learner.http.post("trainings", headers={"Idempotency-Key": "t"})
+    first = ok(response)
+    assert (response.status_code, first["state"]) == (202, "queued")
+    assert ok(learner.http.post("trainings"))["id"] == first["id"]
+    running = learner.follow(first["id"], until=["inversion"])
+    assert running["state"] == "running" and 0 < running["progress"] < 1 and learner.status()["busy"]
+
+    assert ok(learner.http.delete(f"trainings/{first['id']}"))["state"] == "cancelled"
+    assert ok(learner.http.post("trainings", headers={"Idempotency-Key": "t"}))["id"] == first["id"]
+    learner.set(**QUICK)
+    second = learner.train()  # the worker is free again
+    assert (second["state"], second["synthetic_images"]) == ("declined", 2)
+    assert "more frames" in second["reason"] and learner.status()["model_version"] == 1
+    refusal(learner.http.delete(f"trainings/{second['id']}"), 409)
+
+
+def test_no_label_is_lost_while_versions_change(new_learner):
+    learner = new_learner(**QUICK)
+    teach_two_kinds(learner)
+    pooled = learner.post(shots("capsule", 3))
+    (query,) = learner.ask(1)
+    version = learner.train()["model_version"]
+    wedges = shots("wedge", 12)
+    with ThreadPoolExecutor(1) as thread:
+        labelling = thread.submit(lambda: [learner.teach("wedge", [image]) for image in wedges])
+        for number in (version, 1, version):
+            assert ok(learner.http.post(f"models/{number}/activate"))["active"]
+        labelling.result()
+
+    assert {frame["label"] for frame in learner.judge(wedges)} == {"wedge"}
+    ok(learner.answer(*({"frame_id": frame["id"], "label": "capsule"} for frame in pooled)))
+    assert query["frame_id"] in [example["frame_id"] for example in learner.items("examples", label="capsule")]
+    status = learner.settle()
+    assert (status["model_version"], status["examples"], status["settings"]["auto_promote"]) == (version, 31, False)
+    refusal(learner.http.post("models/99/activate"), 404)
+
+
+def test_the_paper_preset_runs_the_whole_loop(one_machine):
+    learner = Learner.create(one_machine, "paper", buffer_size=24, **QUICK)
+    for side in SIDES:
+        learner.post(lit_from(side, 35), ref=side)
+    queries = learner.ask(60)
+    assert len(queries) == 60 and "γ" in queries[0]["why"]
+    ok(learner.answer(*({"frame_id": query["frame_id"], "label": query["ref"]} for query in queries)))
+    assert learner.settle()["gate"] == "calibrated"
+    usual, static = learner.judge([lit_from("top", 1, seed=3)[0], checkerboard()])
+    assert usual["ood_score"] < static["ood_score"] and static["verdict"] == "rejected"
+
+    training = learner.train()
+    assert (training["buffer_size"], training["synthetic_images"]) == (24, 2) and training["scores"]
+    ok(learner.http.post(f"models/{training['model_version']}/activate"))
+    assert learner.settle()["gate"] == "calibrated"
+    assert len(learner.judge(lit_from("top", 1, seed=3))[0]["top"]) == 2
+    assert len(learner.ask(3)) == 3
+    ok(learner.root.delete(learner.path))

@@ -1,0 +1,150 @@
+"""The default preset's rules, on made-up features whose right answers are known."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+from owlstream.models.answers import Answers
+from owlstream.models.buffer import balanced_and_diverse
+from owlstream.models.calibration import Calibration, calibrate
+from owlstream.models.evaluate import auroc, compare
+from owlstream.models.features import Features
+from owlstream.models.judge import Judge
+from owlstream.models.likeness import assign_groups, duplicates, is_held_out
+from owlstream.models.looks import fit_look
+from owlstream.models.query import pick_by_coverage
+
+DIMENSIONS = 128
+CENTRES = torch.randn(13, DIMENSIONS, generator=torch.Generator().manual_seed(0))
+NAMES = {label: str(label) for label in range(12)}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(1)
+
+
+def features(labels, noise=0.6):
+    """Around each class's centre, plus a part that all share, as one camera's frames do."""
+    labels = torch.as_tensor(labels, dtype=torch.long)
+    embedding = CENTRES[labels] + CENTRES[-1] + noise * torch.randn(len(labels), DIMENSIONS)
+    return Features.of(embedding, torch.zeros(len(labels), 8), *torch.zeros(2, len(labels)))
+
+
+def answers(labels, seen=None, groups=None):
+    groups = groups or range(len(labels))
+    rows = [
+        (id_, label, group, is_held_out(group), 1)
+        for id_, (label, group) in enumerate(zip(labels, groups, strict=True))
+    ]
+    return Answers.of(features(labels) if seen is None else seen, rows)
+
+
+def judge_of(examples, pool=()):
+    return Judge.of(calibrate(examples, features(pool).embedding, "default", 0, None), examples)
+
+
+@pytest.mark.parametrize("counts", [[1], [60], [1, 1, 1], [300, 3], [20] * 6])
+def test_known_and_new_classes_are_told_apart_with_any_counts(counts):
+    labels = [label for label, count in enumerate(counts) for _ in range(count)]
+    judge = judge_of(answers(labels), pool=[0] * 200 if counts == [60] else labels * 5)
+    classes = list(range(len(counts)))
+    assert [found.class_id for found in judge.judge(features(classes), NAMES)] == classes
+    if len(labels) > 3:
+        assert {found.verdict for found in judge.judge(features([9, 10, 11]), NAMES)} == {"novel"}
+
+
+def test_one_correction_decides_its_own_picture_against_a_large_class():
+    labels = [0] * 200 + [1] * 200
+    mistaken = features([0])
+    corrected = answers([*labels, 1], Features.join([features(labels), mistaken]))
+    assert judge_of(corrected).judge(features([0]), NAMES)[0].class_id == 0
+    as_new_class = answers([*labels, 2], corrected.features)
+    assert judge_of(as_new_class).judge(mistaken, NAMES)[0].class_id == 2
+
+
+def test_confidence_matches_accuracy_where_classes_overlap():
+    labels = list(range(8)) * 60
+    judge = judge_of(answers(labels, features(labels, noise=5)))
+    found = judge.judge(features(labels * 3, noise=5), NAMES)
+    accuracy = sum(one.top[0].class_id == label for one, label in zip(found, labels * 3, strict=True)) / len(found)
+    assert 0.4 < accuracy < 0.9
+    assert sum(one.confidence for one in found) / len(found) == pytest.approx(accuracy, abs=0.06)
+
+
+def test_a_judge_that_caught_up_equals_one_built_afresh():
+    everything = answers(list(range(4)) * 10)
+    earlier = judge_of(everything[torch.arange(30)])
+    later, probes = everything.without([3, 7]), features([0, 1, 9])
+    afresh = Judge.of(Calibration.from_bytes(earlier.calibration.to_bytes()), later)
+    assert Judge.of(earlier.calibration, later, earlier).judge(probes, NAMES) == afresh.judge(probes, NAMES)
+
+
+def test_queries_reach_every_cluster_before_repeating_one():
+    labels = [0] * 300 + [1] * 100 + [2] * 30 + [3] * 30
+    pool = features(labels, noise=0.25)
+    picks = pick_by_coverage(judge_of(answers([])), pool, pool[:0], 4)
+    assert [labels[pick.row] for pick in picks[:2]] == [0, 1] and {labels[pick.row] for pick in picks} == {0, 1, 2, 3}
+    assert labels[pick_by_coverage(judge_of(answers([])), pool, pool[:1], 1)[0].row] == 1, "a lease covers its cluster"
+
+
+def test_a_class_of_one_frame_in_500_is_asked_within_20_queries():
+    labels = [0, 1, 2] * 166 + [9]
+    picks = pick_by_coverage(judge_of(answers([0, 1, 2] * 10)), features(labels), features([]), 20)
+    assert 9 in [labels[pick.row] for pick in picks]
+
+
+def test_a_still_scene_is_asked_about_once():
+    pool = features([0] * 50, noise=0.05)
+    assert len(pick_by_coverage(judge_of(answers([])), pool, pool[:0], 20)) == 1
+
+
+def test_something_small_entering_a_still_scene_is_no_duplicate():
+    thumbnails = torch.rand(1, 3072).repeat(3, 1) * 150 + torch.randn(3, 3072)
+    thumbnails[2, :6] += 90
+    assert duplicates(features([0] * 3, noise=0.05).embedding, thumbnails, kept=0) == [None, 0, None]
+
+
+def test_a_slowly_changing_scene_is_not_one_group():
+    steps = torch.linspace(0, 1, 100)[:, None]
+    groups = assign_groups(CENTRES[0] * (1 - steps) + CENTRES[1] * steps, [str(n) for n in range(100)], answers([]))
+    assert groups[0] == groups[1] and 4 < len(set(groups)) < 15
+
+
+def test_junk_in_the_warm_up_stays_outside_the_look():
+    good, junk = 0.3 * torch.randn(140, 4, 8), 0.5 * torch.randn(60, 4, 8) - 3
+    look = fit_look(torch.cat([good, junk]), torch.zeros(200, dtype=torch.bool))
+    assert look.distance(0.3 * torch.randn(200, 8)).max() < 1 < look.distance(junk[:, 0]).min()
+
+
+def test_the_buffer_is_balanced_and_passes_over_repeats():
+    labels = torch.tensor([0] * 100 + [1] * 100 + [2] * 2)
+    directions = functional.normalize(features(labels).embedding)
+    directions[5:100] = directions[4]
+    rows = balanced_and_diverse(directions, labels, 12)
+    assert labels[rows].bincount().tolist() == [5, 5, 2] and len(directions[rows].unique(dim=0)) == 12
+
+
+def test_auroc_counts_pairs():
+    assert auroc(torch.tensor([1.0, 2.0, 3.0]), torch.tensor([2.0, 4.0])) == (1.5 + 3) / 6
+
+
+class TestPromotion:
+    LABELS = list(range(4)) * 100
+
+    def compared(self, before, after, labels=LABELS, groups=None):
+        serving, candidate = (answers(labels, features(self.LABELS, noise), groups) for noise in (before, after))
+        return compare(serving, candidate, "default", 0)
+
+    def test_a_clear_gain_is_promoted_and_a_loss_is_not(self):
+        gain = self.compared(8, 1)
+        assert gain.better and (gain.scores.held_out, gain.scores.accuracy) == (80, 1)
+        assert not self.compared(1, 8).better and not self.compared(1, 1).better
+
+    def test_near_duplicates_count_once(self):
+        found = self.compared(8, 1, groups=[row // 8 * 4 + row % 4 for row in range(400)])
+        assert not found.better and "Label about 50 more" in found.reason
+
+    def test_shuffled_labels_are_declined(self):
+        for _ in range(10):
+            assert not self.compared(1, 1, labels=torch.tensor(self.LABELS)[torch.randperm(400)].tolist()).better

@@ -1,0 +1,72 @@
+from dataclasses import replace
+from datetime import timedelta
+
+from owlstream.contract.frames import Frame
+from owlstream.contract.values import now
+from owlstream.store import frames, learners
+from owlstream.store.activity import Activity
+from owlstream.store.frames import Copy
+from owlstream.store.shelf import Shelf, Shelved
+from owlstream.store.sweeping import sweep
+
+
+def item(id_, size=10, age=0, novelty=0.0, source="camera"):
+    received_at = now() - timedelta(seconds=age)
+    frame = Frame(id=id_, verdict="known", confidence=1, novelty=novelty, source=source, received_at=received_at)
+    return Shelved(frame, bytes(size), b"old", b"thumbnail")
+
+
+def test_a_full_pool_keeps_the_puzzling_and_drops_the_expired(stores, bare_learner):
+    pool = Shelf(stores, bare_learner(pool_size=3, max_frame_age=3600), "pool")
+    pool.add([item("expired", age=7200, novelty=1), item("puzzling", age=600, novelty=1), item("dull", age=60)])
+    assert pool.add([item("new")]) == [True]
+    assert pool.ids() == ["expired", "puzzling", "new"]
+    pool.trim()
+    assert pool.ids() == ["puzzling", "new"]
+
+
+def test_one_byte_budget_covers_every_learner(stores, bare_learner):
+    small, large = (Shelf(stores, bare_learner(name), "pool") for name in ("small", "large"))
+    small.add([item("only", size=9000)])
+    large.add([item(f"f{number}", size=9000) for number in range(30)])
+    assert (len(small), len(large)) == (1, 9)
+    small.remove(["only"])
+    large.remove(large.ids())
+    assert stores.redis.keys() == [b"owlstream:bytes"] and stores.redis.get("owlstream:bytes") == b"0"
+
+
+def test_features_of_another_version_are_never_given(stores, bare_learner):
+    learner = bare_learner()
+    Shelf(stores, learner, "pool").add([item("a"), item("b")])
+    promoted = Shelf(stores, replace(learner, model_version=2), "pool")
+    assert (promoted.features(["a", "b"]), promoted.outdated(10)) == ({}, ["a", "b"])
+    promoted.refresh({"a": b"new", "gone": b"new"})
+    assert (promoted.features(["a", "b", "gone"]), promoted.outdated(10)) == ({"a": b"new"}, ["b"])
+
+
+def test_a_sweep_finishes_what_a_crash_left(stores, bare_learner):
+    living, deleted = bare_learner("living"), bare_learner("deleted")
+    for learner in (living, deleted):
+        Shelf(stores, learner, "pool").add([item("answered"), item("waiting")])
+        Activity(stores, learner.id).log("camera", [item("waiting").frame])
+    with stores.sql.write() as session:
+        for id_, state in (("answered", "junk"), ("abandoned", "queried")):
+            row = frames.keep(session, living.id, 1, Copy(id_, frames.origin_of(item(id_).frame), b"", b""), None)
+            row.state, row.lease_expires_at = state, now() - timedelta(days=2)
+        learners.remove(session, deleted)
+
+    sweep(stores)
+    assert Shelf(stores, living, "pool").ids() == ["waiting"]
+    assert stores.redis.keys("*deleted*") == []
+    with stores.sql.read() as session:
+        assert list(frames.by_frame_id(session, living.id, ["answered", "abandoned"])) == ["answered"]
+
+
+def test_old_frames_stay_out_of_live_rates(stores):
+    activity = Activity(stores, "learner")
+    spooled = item("spooled").frame.model_copy(
+        update={"captured_at": now() - timedelta(hours=1), "verdict": "rejected"}
+    )
+    activity.log("camera", [item("live").frame, spooled])
+    found = activity.sources()["camera"]
+    assert (found.totals, found.recent) == ({"known": 1, "rejected": 1}, {"known": 1})

@@ -1,0 +1,65 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from owlstream.contract.values import now
+from owlstream.store import learners, trainings, versions
+from owlstream.store.paging import Paging
+from owlstream.store.tables import WeightsRow
+from owlstream.store.trainings import Superseded
+
+EXPIRED = -1
+
+
+def request(sql):
+    with sql.write() as session:
+        return trainings.request(session, learners.lock(session, "bare"), "request").id
+
+
+def claim(sql, lease=600):
+    with sql.write() as session:
+        return trainings.claim(session, "bare", "cpu", lease)
+
+
+def test_one_worker_gets_a_training_however_often_it_is_delivered(sql, bare_learner):
+    bare_learner()
+    first = request(sql)
+    with ThreadPoolExecutor(6) as threads:
+        assert [found.training_id for found in threads.map(lambda _: claim(sql), range(6)) if found] == [first]
+    assert request(sql) == first
+
+    with sql.write() as session:
+        learners.lock(session, "bare").label_revision += 1
+    assert request(sql) != first
+    assert claim(sql) is None, "the second waits for the first"
+
+
+def test_a_worker_that_outslept_its_lease_cannot_write(sql, bare_learner):
+    bare_learner()
+    request(sql)
+    sleeper, successor = claim(sql, EXPIRED), claim(sql)
+    with sql.write() as session:
+        assert trainings.held(session, successor).attempts == 2
+        with pytest.raises(Superseded):
+            trainings.held(session, sleeper)
+
+
+def test_a_training_that_keeps_killing_its_worker_fails(sql, bare_learner):
+    bare_learner()
+    training_id = request(sql)
+    assert [bool(claim(sql, EXPIRED)) for _ in range(5)] == [True, True, True, False, False]
+    with sql.read() as session:
+        assert trainings.get(session, "bare", training_id).state == "failed"
+
+
+def test_old_versions_are_pruned_but_not_the_first_or_the_serving(sql, bare_learner):
+    learner = bare_learner(keep_versions=2)
+    with sql.write() as session:
+        for number in range(1, 8):
+            row = versions.add(session, "bare", number, versions.NewVersion(bytes([number]), "net", 64))
+            row.served_at = now() if number <= 3 else None
+        learners.lock(session, "bare").model_version = 3
+    versions.prune(sql, learner)
+    with sql.read() as session:
+        assert [item.version for item in versions.listed(session, learner, Paging()).items] == [1, 2, 3, 7]
+        assert session.query(WeightsRow).count() == 4

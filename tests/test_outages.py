@@ -1,0 +1,70 @@
+"""Frames are answered while a store is down."""
+
+import signal
+import socket
+
+import pytest
+
+from owlstream.bench.served import Served, wait_for
+from support.calls import Learner, ok, refusal
+from support.pictures import shots
+from support.servers import SMALL, Postgres, RedisServer
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outages")
+    with Postgres() as postgres, RedisServer(folder) as redis:
+        stores = {"database_url": postgres.new_database(), "redis_url": redis.url}
+        with Served(folder, ("api",), max_waiting_requests=2, body_timeout=3, **stores, **SMALL) as served:
+            learner = Learner(served)
+            learner.teach("gear", shots("gear", 2))
+            assert learner.judge(shots("gear", 1))[0]["label"] == "gear"
+            yield learner, postgres, redis
+
+
+def test_without_sql_frames_are_stale_and_writes_wait(site):
+    learner, postgres, _ = site
+    (image,) = shots("gear", 1, seed=1)
+    with postgres.down():
+        answer = ok(learner.http.post("frames", content=image))
+        assert (answer["stale"], answer["frames"][0]["label"], answer["frames"][0]["pool"]) == (True, "gear", "added")
+        refused = learner.answer({"frame_id": answer["frames"][0]["id"], "label": "gear"})
+        assert "database" in refusal(refused, 503) and refused.headers["Retry-After"]
+        assert learner.root.get("/health/ready").status_code == 200
+        assert 'owlstream_store_up{store="sql"} 0.0' in learner.root.get("/metrics").text
+    ok(learner.answer({"frame_id": answer["frames"][0]["id"], "label": "gear"}))
+    assert ok(learner.http.post("frames", content=image))["stale"] is False
+
+
+def test_without_redis_frames_are_judged_and_queries_answered(site):
+    learner, _, redis = site
+    learner.post(shots("crate", 1))
+    query = learner.ask(1)[0]
+    redis.process.send_signal(signal.SIGSTOP)
+    try:
+        (frame,) = learner.post(shots("gear", 1, seed=2))
+        assert (frame["label"], frame["pool"]) == ("gear", "unavailable")
+        assert len(ok(learner.answer({"frame_id": query["frame_id"], "label": "crate"}))["examples"]) == 1
+        assert "Redis" in refusal(learner.http.get("pool"), 503)
+    finally:
+        redis.process.send_signal(signal.SIGCONT)
+    assert query["frame_id"] not in [again["frame_id"] for again in learner.ask(10)]
+
+
+def test_stalled_uploads_time_out_and_overload_is_refused(site):
+    learner = site[0]
+    head = f"POST {learner.path}/frames HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {learner.served.key}\r\n"
+    stalled = [socket.create_connection(("127.0.0.1", learner.served.port), timeout=60) for _ in range(2)]
+    for connection in stalled:
+        connection.sendall(f"{head}Content-Length: 1000\r\n\r\nhalf".encode())
+
+    def refused():
+        response = learner.http.post("frames?learn=false", content=b"x")
+        return response.status_code == 503 and response.headers["Retry-After"]
+
+    wait_for(refused, "a refusal", 10)
+    for connection in stalled:
+        with connection:
+            assert connection.recv(100).startswith(b"HTTP/1.1 408")
+    assert learner.judge(shots("gear", 1))[0]["label"] == "gear"
