@@ -88,6 +88,7 @@ _SMALL_DIGITS = replace(
     train_per_class=200,
     test_per_class=200,
     curve_images=500,
+    learning_rate=0.0001,
     batch_size=64,
     first_epochs=10,
     query_size=125,

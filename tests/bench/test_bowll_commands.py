@@ -53,8 +53,8 @@ def other_data(tmp_path_factory):
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    for scales in SCALES.values():
-        monkeypatch.setitem(scales, "quick", replace(scales["quick"], **TINY))
+    for family, rate in (("cifar", 0.03), ("digits", 0.001)):
+        monkeypatch.setitem(SCALES[family], "quick", replace(SCALES[family]["quick"], learning_rate=rate, **TINY))
     app = typer.Typer()
     bench_bowll.register(app)
 
