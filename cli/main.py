@@ -7,7 +7,7 @@ import typer
 from pydantic import ValidationError
 
 from ..contract.errors import OwlstreamError, describe_invalid
-from . import admin, bench_loop, demo, serving
+from . import admin, bench_bowll, bench_loop, bench_pcoc, demo, pretrain, serving, upload
 
 app = typer.Typer(
     help="An image classifier that keeps learning after it is deployed.",
@@ -16,9 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 bench = typer.Typer(help="Measure the product, and run the papers' experiments.", no_args_is_help=True)
-for commands in (serving, demo, admin):
+for commands in (serving, demo, admin, pretrain, upload):
     commands.register(app)
-for experiments in (bench_loop,):
+for experiments in (bench_loop, bench_bowll, bench_pcoc):
     experiments.register(bench)
 app.add_typer(bench, name="bench")
 

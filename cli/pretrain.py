@@ -1,6 +1,7 @@
 """`owlstream pretrain`: a labelled data set in, a checkpoint out."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -56,8 +57,8 @@ def pretrain(
             encoder, pictures, Plan(epochs, rate, meta_episodes, from_scratch, bfloat16), report
         )
     write_whole(out, checkpoint.to_bytes())
-    say(f"Wrote {out}: {len(pictures.class_names)} classes, from {len(pictures.images)} images. Upload it with")
-    say(f'  curl -H "Authorization: Bearer $OWLSTREAM_KEY" -F file=@{out} $OWLSTREAM_URL/v1/learners/default/models')
+    say(f"Wrote {out}: {len(pictures.class_names)} classes, from {len(pictures.images)} images.")
+    say(f"To serve it: owlstream upload {shlex.quote(str(out))}")
 
 
 def register(app: typer.Typer) -> None:

@@ -9,7 +9,7 @@ from ..contract.errors import OwlstreamError, Unavailable
 from ..contract.frames import DEFAULT_SOURCE, Judged
 from ..contract.learners import DEFAULT_LEARNER, Status, learner_path
 from ..contract.oracle import Answer, ExamplesAdded, Labelled, Labels, Queries, Query
-from ..contract.trainings import Training
+from ..contract.trainings import ModelVersion, Training
 
 _ERRORS = {kind.status: kind for kind in OwlstreamError.__subclasses__()}
 
@@ -77,6 +77,13 @@ class Client:
     def answer(self, answers: Sequence[Answer]) -> Labelled:
         body = Labels(labels=list(answers)).model_dump()
         return Labelled.model_validate(self.call("POST", f"{self._path}/oracle/labels", json=body))
+
+    def upload_model(self, weights: bytes, class_names: bytes | None = None, **details: str) -> ModelVersion:
+        """Waits while every example is embedded again, however long that takes."""
+        files = {"file": weights} | ({} if class_names is None else {"classes": class_names})
+        return ModelVersion.model_validate(
+            self.call("POST", f"{self._path}/models", data=details, files=files, timeout=None)
+        )
 
     def start_training(self) -> Training:
         return Training.model_validate(self.call("POST", f"{self._path}/trainings"))

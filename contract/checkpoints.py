@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from .values import Name, Request, class_key
 
+MOST_CLASSES = 5000
 _Spread = Annotated[float, Field(gt=0)]
 
 
@@ -27,6 +28,6 @@ class Preprocessing(Request):
 
 class ModelDetails(Preprocessing):
     backbone: Name = Field(description="The architecture, such as resnet18 or torchvision/resnet50.")
-    classes: Annotated[list[Name], Field(min_length=2, max_length=5000), AfterValidator(_all_different)] = Field(
-        description="The class names, in the order of the classifier's outputs."
+    classes: Annotated[list[Name], Field(min_length=2, max_length=MOST_CLASSES), AfterValidator(_all_different)] = (
+        Field(description="The class names, in the order of the classifier's outputs.")
     )

@@ -56,5 +56,6 @@ class ModelVersion(BaseModel):
     backbone: str
     input_size: int
     trained_through: int = Field(description="The label revision up to which it trained.")
+    uploaded: bool
     scores: Scores | None
     created_at: datetime

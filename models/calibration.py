@@ -5,7 +5,7 @@ without them, once with their own class present and once with it hidden, and the
 """
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import torch
 from pydantic import TypeAdapter
@@ -14,9 +14,11 @@ from torch.nn import functional
 
 from .answers import Answers
 from .gate import Gate
+from .model import Given
 from .pcoc import Prior
 from .scoring import Scorer
 from .space import Space, fit_space
+from .stand_ins import PseudoExamples, StandIns
 from .tensorfile import TensorFile, write_parts
 
 _GATE: TypeAdapter[Gate | None] = TypeAdapter(Gate | None)
@@ -25,6 +27,10 @@ FOLDS = 5
 FALSE_NOVELTY = 0.03
 # The default scales count for this many scored examples.
 DEFAULT_WEIGHT = 10
+# The share of the examples' right answers that may be lost to the lift of classes that have only stand-ins.
+LIFT_COST = 0.08
+# A cut fitted to real examples alone would call many frames of a class with a guessed mean novel.
+LEAST_CUT_FOR_GUESSES = -0.02
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,19 @@ class Scales:
     novelty_slope: float = 20.0
     novelty_midpoint: float = -0.1
     novelty_cut: float = -0.06
+    lift: float = 0.0
+    """Added, in the choice between classes, to the score of one that has only stand-ins."""
+
+    def cutting_at(self, cut: float) -> "Scales":
+        """The probability of novelty moves with the cut."""
+        return replace(self, novelty_midpoint=self.novelty_midpoint + cut - self.novelty_cut, novelty_cut=cut)
 
     def novelty(self, odds: Tensor) -> Tensor:
         return torch.sigmoid(self.novelty_slope * (odds - self.novelty_midpoint))
+
+
+# For a plain classifier that has met no real picture yet, and so has no yardstick for what is new.
+NEVER_NOVEL = Scales().cutting_at(1e3)
 
 
 @dataclass(frozen=True)
@@ -48,10 +64,11 @@ class Calibration:
     scales: Scales
     gate: Gate | None
     """None while it warms up."""
+    given: PseudoExamples
 
     def to_bytes(self) -> bytes:
         metadata = {"scales": json.dumps(asdict(self.scales)), "gate": _GATE.dump_json(self.gate).decode()}
-        return write_parts({"space": vars(self.space), "prior": vars(self.prior)}, metadata)
+        return write_parts({"space": vars(self.space), "prior": vars(self.prior), "given": vars(self.given)}, metadata)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Calibration":
@@ -61,6 +78,7 @@ class Calibration:
             Prior(**file.part("prior")),
             Scales(**json.loads(file.metadata["scales"])),
             _GATE.validate_json(file.metadata["gate"]),
+            PseudoExamples(**file.part("given")),
         )
 
 
@@ -74,6 +92,8 @@ class Trial:
     """[N]: the right column."""
     new: Tensor
     """[N]: the score of a new class."""
+    given_shares: Tensor
+    """[N, K]: how much of each class rested on stand-ins."""
 
     @property
     def answerable(self) -> Tensor:
@@ -93,28 +113,71 @@ def novelty_odds(scores: Tensor, new: Tensor) -> Tensor:
     return new - functional.pad(scores, (0, 1), value=-torch.inf).amax(1)
 
 
-def try_on(examples: Answers, hidden: Tensor, rule: str, unlabelled: Tensor) -> Trial:
+def _fit(examples: Answers, rule: str, unlabelled: Tensor, stand_ins: StandIns, learnt: Prior | None) -> Scorer:
+    embeddings, labels = examples.features.embedding, examples.labels
+    space, prior = fit_space(rule, *stand_ins.beside(embeddings, labels), unlabelled)
+    if learnt and rule == "paper":
+        prior = learnt
+    return Scorer.of(space, prior, space(embeddings), labels, stand_ins.placed(space))
+
+
+def try_on(
+    examples: Answers,
+    hidden: Tensor,
+    rule: str,
+    unlabelled: Tensor,
+    stand_ins: StandIns | None = None,
+    learnt: Prior | None = None,
+) -> Trial:
     """Fits a head without the examples marked in hidden [N], and scores those."""
-    shown, class_ids = examples[~hidden], examples.labels.unique()
-    space, prior = fit_space(rule, shown.features.embedding, shown.labels, unlabelled)
-    scorer = Scorer.of(space, prior, space(shown.features.embedding), shown.labels)
+    stand_ins = stand_ins or StandIns.none(unlabelled.shape[1])
+    scorer = _fit(examples[~hidden], rule, unlabelled, stand_ins, learnt)
+    class_ids = torch.cat([examples.labels, stand_ins.labels]).unique()
     known, new = scorer.score(examples.features.embedding[hidden])
-    scores = torch.full((len(known), len(class_ids)), -torch.inf)
-    scores[:, torch.searchsorted(class_ids, scorer.head.class_ids)] = known
-    return Trial(scores, torch.searchsorted(class_ids, examples.labels[hidden]), new)
+    scores, shares = torch.full((len(known), len(class_ids)), -torch.inf), torch.zeros(len(known), len(class_ids))
+    columns = torch.searchsorted(class_ids, scorer.head.class_ids)
+    scores[:, columns], shares[:, columns] = known, scorer.given.shares(scorer.head)
+    return Trial(scores, torch.searchsorted(class_ids, examples.labels[hidden]), new, shares)
 
 
-def calibrate(examples: Answers, unlabelled: Tensor, rule: str, trained_through: int, gate: Gate | None) -> Calibration:
-    """unlabelled [M, D] is a sample of the pool. The encoder has trained on labels up to `trained_through`."""
-    space, prior = fit_space(rule, examples.features.embedding, examples.labels, unlabelled)
+def calibrate(
+    examples: Answers,
+    unlabelled: Tensor,
+    rule: str,
+    trained_through: int,
+    gate: Gate | None,
+    given: Given | None = None,
+    learnt: Prior | None = None,
+) -> Calibration:
+    """unlabelled [M, D] is a sample of the pool. The encoder has trained on labels up to `trained_through`.
+
+    `given` and `learnt` are the classes and the prior that came with a user's model.
+    """
+    real = torch.cat([examples.features.embedding, unlabelled])
+    stand_ins = given.stand_ins(real) if given else StandIns.none(real.shape[1])
+    scorer = _fit(examples, rule, unlabelled, stand_ins, learnt)
     unseen = examples.held_out | (examples.added > trained_through)
     folds = examples.groups.unique(return_inverse=True)[1] % FOLDS
     hidings = [hidden for fold in range(FOLDS) if (hidden := unseen & (folds == fold)).any() and not hidden.all()]
-    trials = [try_on(examples, hidden, rule, unlabelled) for hidden in hidings]
-    if not trials:
-        return Calibration(space, prior, Scales(), gate)
-    pooled = Trial(*(torch.cat(parts) for parts in zip(*(vars(trial).values() for trial in trials), strict=True)))
-    return Calibration(space, prior, _fit_scales(pooled), gate)
+    trials = [try_on(examples, hidden, rule, unlabelled, stand_ins, learnt) for hidden in hidings]
+    scales = Scales() if stand_ins.measured else NEVER_NOVEL
+    if trials:
+        pooled = Trial(*(torch.cat(parts) for parts in zip(*(vars(trial).values() for trial in trials), strict=True)))
+        scales = replace(_fit_scales(pooled), lift=_fit_lift(pooled, stand_ins.most_lift))
+    if stand_ins.most_lift:
+        scales = scales.cutting_at(max(scales.novelty_cut, LEAST_CUT_FOR_GUESSES))
+    return Calibration(scorer.space, scorer.head.prior, scales, gate, scorer.given)
+
+
+def _fit_lift(trial: Trial, most: float) -> float:
+    """Nothing can score the given classes themselves, so they get as much as the other classes can afford."""
+    own = trial.truth[:, None]
+    right = trial.answerable & (trial.scores.argmax(1) == trial.truth)
+    if not most or not right.any():
+        return 0.0
+    gains = (trial.given_shares - trial.given_shares.gather(1, own)).clamp(min=1e-6)
+    losing_at = ((trial.scores.gather(1, own) - trial.scores) / gains).scatter(1, own, torch.inf).amin(1)
+    return float(losing_at[right].clamp(max=most).quantile(LIFT_COST))
 
 
 def _fit_scales(trial: Trial) -> Scales:
@@ -123,7 +186,7 @@ def _fit_scales(trial: Trial) -> Scales:
         return default
     cut = _novelty_cut(known, unseen, default)
     if not len(unseen):
-        return Scales(novelty_midpoint=cut + default.novelty_midpoint - default.novelty_cut, novelty_cut=cut)
+        return default.cutting_at(cut)
     count = min(len(known), len(unseen))
     slope, midpoint = _fit_sigmoid(known, unseen)
     return Scales(

@@ -54,7 +54,8 @@ class Classifier:
         leaning = rows + trust * (rows @ deviations.T) @ deviations  # W Σ, with Σ shrunk toward the identity
         logits = ASSUMED_COSINE * length * functional.normalize(rows) @ rows.T
         inverse = torch.linalg.pinv(leaning @ rows.T, rtol=1e-4, hermitian=True)
-        return StandIns(centre + (logits - rows @ centre) @ inverse @ leaning, self.class_ids, PSEUDO_COUNT, MOST_LIFT)
+        means = centre + (logits - rows @ centre) @ inverse @ leaning
+        return StandIns(means, self.class_ids, PSEUDO_COUNT, MOST_LIFT, measured=len(real) > 0)
 
     def carried(self, before: Tensor, after: Tensor) -> "Classifier":
         """To the encoder that turned before [N, D] into after [N, D]. The rows undo that drift, then apply."""

@@ -72,6 +72,16 @@ def compare(serving: Answers, candidate: Answers, rule: str, trained_through: in
     return Comparison(False, objection, scores)
 
 
+def unless_unscored(comparison: Comparison, examples: Answers, given_ids: Tensor) -> Comparison:
+    """A version may have lost the classes [K] of a user's model that no example tests, so a person must decide."""
+    hidden, class_ids = examples.held_out, given_ids.unique()
+    scored = torch.isin(class_ids, examples.labels[hidden]) & torch.isin(class_ids, examples.labels[~hidden])
+    if scored.all():
+        return comparison
+    waiting = f"{int((~scored).sum())} of the uploaded model's classes have too few examples to be scored"
+    return Comparison(False, f"{comparison.reason} {waiting}, so a person must decide.", comparison.scores)
+
+
 def _too_few(distinct: int) -> str:
     more = (LEAST_HELD_OUT - distinct) * HELD_OUT_ONE_IN
     return (

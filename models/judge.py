@@ -12,6 +12,7 @@ from .calibration import Calibration, novelty_odds
 from .features import Features
 from .likeness import resembles_junk
 from .scoring import Scorer
+from .stand_ins import Heirs
 
 TOP = 5
 DIGITS = 4
@@ -28,8 +29,13 @@ class Judge:
     outlying: Tensor
 
     @classmethod
-    def of(cls, calibration: Calibration, answers: Answers, previous: "Judge | None" = None) -> "Judge":
-        """`previous`, of the same model version, saves placing the examples that it has placed already."""
+    def of(
+        cls, calibration: Calibration, answers: Answers, previous: "Judge | None" = None, heirs: Heirs | None = None
+    ) -> "Judge":
+        """`previous`, of the same model version, saves placing the examples that it has placed already.
+
+        `heirs` tells of classes that were merged or deleted since the calibration.
+        """
         examples, gate = answers.examples, calibration.gate
         points, to_place = torch.empty(examples.features.embedding.shape), torch.ones(len(examples), dtype=torch.bool)
         if previous and previous.calibration is calibration:
@@ -37,13 +43,15 @@ class Judge:
             to_place = ~torch.isin(examples.ids, placed)
             points[~to_place] = previous.scorer.points[torch.isin(placed, examples.ids)]
         points[to_place] = calibration.space(examples.features.embedding[to_place])
-        scorer = Scorer.of(calibration.space, calibration.prior, points, examples.labels)
+        given = calibration.given if heirs is None else calibration.given.inherited(heirs)
+        scorer = Scorer.of(calibration.space, calibration.prior, points, examples.labels, given)
         return cls(calibration, answers, scorer, gate.outlying_examples(examples.features) if gate else torch.empty(0))
 
     def classify(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """[N, D] -> the probability of each of the head's classes [N, K], and the odds of a new one [N]."""
-        scores, new = self.scorer.score(embeddings)
-        return (scores * self.calibration.scales.sharpness).softmax(1), novelty_odds(scores, new)
+        scales, (scores, new) = self.calibration.scales, self.scorer.score(embeddings)
+        lifted = scores + scales.lift * self.scorer.given.shares(self.scorer.head)
+        return (lifted * scales.sharpness).softmax(1), novelty_odds(scores, new)
 
     def rejects(self, frames: Features) -> Tensor:
         """bool [N]: by the gate, or for resembling junk."""

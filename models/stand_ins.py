@@ -58,6 +58,8 @@ class StandIns:
     most_lift: float = 0.0
     """A guessed mean fits its class's frames less well than a measured one, so calibration may add up to this to
     its score for each dimension."""
+    measured: bool = True
+    """False when not even their scale comes from real pictures."""
 
     @classmethod
     def none(cls, dimensions: int) -> "StandIns":

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -14,7 +14,7 @@ from .answers import Answers
 from .batches import augmented_batches
 from .buffer import balanced_and_diverse, highest_scoring
 from .engine import Engine
-from .evaluate import Comparison, compare
+from .evaluate import Comparison, compare, unless_unscored
 from .features import Features
 from .finetune import Diverged, Lesson, bowll_train_step, finetune
 from .inversion import Synthetic, invert, recipe_for
@@ -22,6 +22,7 @@ from .likeness import thumbnail_rows
 from .model import Model
 from .output_layer import CosineLayer, OutputLayer
 from .presets import Rules
+from .stand_ins import StandIns
 
 BATCH_SIZE = 32
 EPOCHS = 8
@@ -77,8 +78,10 @@ def train(task: Task) -> tuple[Candidate | None, Comparison]:
 
     task.report("buffer", 0)
     buffer, images = _with_images(_select_buffer(task, engine, learnable), task.read)
-    output = CosineLayer.at_class_means(learnable.features.embedding, learnable.labels).to(task.device)
-    synthetic = _synthesise(task, engine, output, budget)
+    given, embeddings = task.serving.given, learnable.features.embedding
+    stand_ins = given.stand_ins(embeddings) if given else StandIns.none(engine.dimensions)
+    output = CosineLayer.at_class_means(*stand_ins.beside(embeddings, learnable.labels)).to(task.device)
+    synthetic = _synthesise(task, engine, _to_invert(output, learnable), budget)
     try:
         model = _train_step(task, engine, output, _lesson(task, engine, buffer, images, synthetic, budget))
     except Diverged:
@@ -88,6 +91,9 @@ def train(task: Task) -> tuple[Candidate | None, Comparison]:
         return None, Comparison(False, "The training diverged: its embeddings are not numbers.")
     task.report("comparison", 0)
     comparison = compare(before, after, task.rules.head, task.trained_through)
+    if given:
+        model = replace(model, given=given.carried(before.features.embedding, after.features.embedding))
+        comparison = unless_unscored(comparison, after, given.class_ids)
     return Candidate(model, after, synthetic, len(buffer)), comparison
 
 
@@ -116,6 +122,14 @@ def _select_buffer(task: Task, engine: Engine, learnable: Answers) -> Answers:
     present = learnable[torch.isin(learnable.ids, torch.cat(ids))]
     newest = present.added > task.trained_through
     return present[highest_scoring(task.rules.buffer, torch.cat(powers), thumbnail_rows(thumbnails), newest, size)]
+
+
+def _to_invert(at_means: OutputLayer, learnable: Answers) -> OutputLayer:
+    """Where some classes have no real picture, all synthetic ones are of those."""
+    unseen = ~torch.isin(at_means.class_ids.cpu(), learnable.labels)
+    if not unseen.any():
+        return at_means
+    return CosineLayer(at_means.weight.detach()[unseen], at_means.bias.detach()[unseen], at_means.class_ids[unseen])
 
 
 def _synthesise(task: Task, engine: Engine, at_means: OutputLayer, budget: Budget) -> Synthetic:

@@ -25,10 +25,11 @@ class Door:
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         try:
-            scope.setdefault("state", {})["caller"] = await self._identify(headers)
+            scope.setdefault("state", {})["caller"] = caller = await self._identify(headers)
         except OwlstreamError as error:
             return await problem_for(error)(scope, receive, send)
-        return await self._app(scope, self._limited(receive, int(headers.get("content-length", 0))), send)
+        is_model = caller.role == "admin" and scope["path"].endswith("/models")
+        return await self._app(scope, self._limited(receive, int(headers.get("content-length", 0)), is_model), send)
 
     async def _identify(self, headers: Headers) -> Caller:
         scheme, secret = get_authorization_scheme_param(headers.get("authorization"))
@@ -37,14 +38,15 @@ class Door:
         caller, _ = await self._runtime.callers.fresh_or_last(keys.digest(secret))
         return caller
 
-    def _limited(self, receive: Receive, declared: int) -> Receive:
+    def _limited(self, receive: Receive, declared: int, is_model: bool) -> Receive:
         """Starlette's own limit answers in plain text, and uvicorn waits for a stalled body for ever."""
         settings, received = self._runtime.settings, 0
 
         def check(size: int) -> None:
-            if size > settings.max_request_bytes:
-                limit = settings.max_request_bytes / MIB
-                raise TooLarge(f"The request is over {limit:g} MiB. Send smaller images, or fewer at a time.")
+            most = settings.max_model_bytes if is_model else settings.max_request_bytes
+            if size > most:
+                advice = "Raise OWLSTREAM_MAX_MODEL_BYTES" if is_model else "Send smaller images, or fewer at a time"
+                raise TooLarge(f"The request is over {most / MIB:g} MiB. {advice}.")
 
         async def limited() -> Message:
             nonlocal received

@@ -15,7 +15,7 @@ from ..contract.errors import InvalidInput, TooLarge, describe_invalid
 from ..contract.frames import FileDetails
 
 _QUERY_ONLY = ("source", "learn", "label")
-_BINARY = {"type": "string", "format": "binary"}
+BINARY = {"type": "string", "format": "binary"}
 _EACH_FILE = "Give it once for all files, or once for each file in order."
 OPENAPI = {
     "parameters": [
@@ -30,9 +30,9 @@ OPENAPI = {
     "requestBody": {
         "required": True,
         "content": {
-            "application/octet-stream": {"schema": _BINARY},
+            "application/octet-stream": {"schema": BINARY},
             "multipart/form-data": {
-                "schema": {"type": "object", "properties": {"files": {"type": "array", "items": _BINARY}}}
+                "schema": {"type": "object", "properties": {"files": {"type": "array", "items": BINARY}}}
             },
         },
     },
@@ -67,11 +67,15 @@ class Uploads:
     """In a batch, a bad file is reported in its place. Alone, it fails the request."""
 
 
-async def read_uploads(request: Request, max_files: int) -> Uploads:
+def is_form(request: Request) -> bool:
     content_type = request.headers.get("content-type", "").lower()
-    if not (content_type.startswith("multipart/form-data") and "boundary=" in content_type):
+    return content_type.startswith("multipart/form-data") and "boundary=" in content_type
+
+
+async def read_uploads(request: Request, max_files: int) -> Uploads:
+    if not is_form(request):
         return Uploads([Upload(0, None, await request.body(), _given(request, FormData(), 1)[0])], is_batch=False)
-    form = await _read_form(request, max_files)
+    form = await read_form(request, max_files)
     try:
         files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
         if not files:
@@ -93,7 +97,7 @@ class _WholeFormParser(MultiPartParser):
         self.ended = True
 
 
-async def _read_form(request: Request, max_files: int) -> FormData:
+async def read_form(request: Request, max_files: int) -> FormData:
     parser = _WholeFormParser(request.headers, request.stream(), max_files=max_files, max_fields=4 * max_files)
     try:
         form = await parser.parse()

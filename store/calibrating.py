@@ -89,7 +89,16 @@ def fit(stores: Stores, serving: Loaded, version: Version, answers: Answers) -> 
             gate = gating.fit_gate(gate, learner.rules.gate, engine, reference)
     if gate and gate.looks:
         gate = _with_requested_looks(stores, learner, engine, gate)
-    calibration = calibrate(answers.examples, unlabelled.embedding, learner.rules.head, version.trained_through, gate)
+    model = version.network.model.inherited(serving.heirs)
+    calibration = calibrate(
+        answers.examples,
+        unlabelled.embedding,
+        learner.rules.head,
+        version.trained_through,
+        gate,
+        model.given,
+        model.prior,
+    )
     return Calibrated.of(learner, calibration, examples)
 
 

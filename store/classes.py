@@ -9,7 +9,7 @@ from ..contract.values import Page, class_key
 from . import frames
 from .history import Edit
 from .paging import Paging
-from .tables import ClassRow, FrameRow
+from .tables import ChangeRow, ClassRow, FrameRow
 
 
 def of_learner(learner_id: str) -> Select[ClassRow]:
@@ -18,6 +18,16 @@ def of_learner(learner_id: str) -> Select[ClassRow]:
 
 def names(session: Session, learner_id: str) -> dict[int, str]:
     return {row.id: row.name for row in session.scalars(of_learner(learner_id))}
+
+
+def heirs(session: Session, learner_id: str) -> dict[int, int]:
+    """For each class that exists or was merged away, the class that holds it now."""
+    found = {class_id: class_id for class_id in names(session, learner_id)}
+    merges = select(ChangeRow).filter_by(learner_id=learner_id, change="class_merged").order_by(ChangeRow.id.desc())
+    for merge in session.scalars(merges):
+        if merge.previous_class_id and merge.class_id in found:
+            found[merge.previous_class_id] = found[merge.class_id]
+    return found
 
 
 def listed(session: Session, learner_id: str, paging: Paging) -> Page[Class]:

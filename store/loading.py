@@ -46,6 +46,7 @@ class Loaded:
     judge: Judge
     names: dict[int, str]
     sources: dict[str, SourceSettings]
+    heirs: dict[int, int]
 
     @property
     def engine(self) -> Engine:
@@ -86,9 +87,10 @@ class Loader:
                 calibration = Calibration.from_bytes(session.get_one(CalibrationRow, learner.id).data)
             answers = read_answers(session, learner.id, version, previous)
             names, chosen = classes.names(session, learner.id), sources.settings(session, learner.id)
-        return Loaded(
-            learner, version, Judge.of(calibration, answers, previous.judge if previous else None), names, chosen
-        )
+            same_classes = previous and previous.names.keys() == names.keys()
+            heirs = previous.heirs if previous and same_classes else classes.heirs(session, learner.id)
+        judge = Judge.of(calibration, answers, previous.judge if previous else None, heirs)
+        return Loaded(learner, version, judge, names, chosen, heirs)
 
     def version(self, session: Session, learner_id: str, number: int) -> Version:
         row = versions.get(session, learner_id, number)

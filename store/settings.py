@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     input_size: int | None = Field(default=None, ge=32, le=1024)
 
     max_request_bytes: int = Field(default=64 * MIB, ge=1)
+    max_model_bytes: int = Field(default=512 * MIB, ge=1)
     max_pixels: int = Field(default=MAX_PIXELS, ge=1, le=170_000_000)
     max_files: int = Field(default=256, ge=1)
     max_waiting_requests: int = Field(default=64, ge=1)

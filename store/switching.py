@@ -1,6 +1,7 @@
 """Gives a learner its first model version, and moves it from one version to another."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from sqlalchemy import exc
 from sqlalchemy.orm import Session
@@ -13,12 +14,15 @@ from ..contract.trainings import ModelVersion
 from ..contract.values import now
 from ..models.answers import Answers
 from ..models.calibration import calibrate
+from ..models.checkpoint import Checkpoint
 from ..models.encoder import pretrained_encoder
 from ..models.engine import Engine, best_device
 from ..models.features import Features
 from ..models.model import Model
 from ..models.presets import rules_for
-from . import calibrating, frames, learners, trainings, versions
+from . import calibrating, classes, frames, learners, trainings, versions
+from .history import editing
+from .keys import Caller
 from .learners import Learner
 from .loading import Loaded, Loader, Version, read_answers
 from .stores import Stores
@@ -49,6 +53,15 @@ def create_learner(stores: Stores, new: NewLearner) -> Learner:
             return Learner.of(row)
     except exc.IntegrityError as error:
         raise Conflict(f"A learner named {new.name!r} exists already. Choose another name.") from error
+
+
+def add_upload(stores: Stores, learner_id: str, caller: Caller, checkpoint: Checkpoint) -> int:
+    """A new version with the checkpoint's classes. A name that the learner has already is that same class."""
+    with editing(stores.sql, learner_id, caller) as edit:
+        class_ids = [classes.find_or_create(edit, name).id for name in checkpoint.class_names]
+    new = replace(new_version(checkpoint.for_learner(class_ids)), uploaded=True)  # too slow to do under the lock
+    with stores.sql.write() as session:
+        return versions.add_next(session, learners.lock(session, learner_id), new)
 
 
 def activate(stores: Stores, loader: Loader, serving: Loaded, number: int) -> ModelVersion:

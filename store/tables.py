@@ -179,6 +179,7 @@ class VersionRow(Table):
     backbone: Mapped[str]
     input_size: Mapped[int]
     trained_through: Mapped[int]
+    uploaded: Mapped[bool]
     scores: Mapped[dict[str, Any] | None]
     created_at: Mapped[Created]
     served_at: Mapped[datetime | None]

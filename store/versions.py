@@ -28,6 +28,7 @@ class NewVersion:
     input_size: int
     trained_through: int = 0
     scores: Scores | None = None
+    uploaded: bool = False
 
 
 def add(session: Session, learner_id: str, number: int, new: NewVersion) -> VersionRow:
@@ -36,7 +37,7 @@ def add(session: Session, learner_id: str, number: int, new: NewVersion) -> Vers
         dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
         session.execute(dialect.insert(WeightsRow).values(digest=digest, data=new.weights).on_conflict_do_nothing())
     row = VersionRow(learner_id=learner_id, version=number, weights=digest, backbone=new.backbone)
-    row.input_size, row.trained_through = new.input_size, new.trained_through
+    row.input_size, row.trained_through, row.uploaded = new.input_size, new.trained_through, new.uploaded
     row.scores = new.scores.model_dump() if new.scores else None
     session.add(row)
     return row
@@ -88,18 +89,23 @@ def add_features(sql: Database, learner_id: str, version: int, features: Mapping
 
 
 def _surplus(learner: Learner) -> Select[int]:
-    """Beyond the first, the serving one and the latest few. Those that served outlast those that never did."""
+    """Beyond the first, the last upload, the serving one and the latest few.
+
+    Those that served outlast those that never did.
+    """
     in_training = select(TrainingRow.id).where(
         TrainingRow.learner_id == learner.id,
         TrainingRow.state.in_(UNFINISHED),
         TrainingRow.model_version == VersionRow.version,
     )
     newest = select(func.max(VersionRow.version)).where(VersionRow.learner_id == learner.id).correlate(None)
+    last_upload = func.coalesce(newest.where(VersionRow.uploaded).scalar_subquery(), 0)
     return (
         select(VersionRow.version)
         .where(
             VersionRow.learner_id == learner.id,
             VersionRow.version.not_in([1, learner.model_version]),
+            VersionRow.version != last_upload,
             ~in_training.exists(),
         )
         .order_by(

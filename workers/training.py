@@ -50,7 +50,7 @@ def _train_and_promote(stores: Stores, claim: Claim, report: Report) -> None:
     learner, version = serving.learner, serving.version
     candidate, comparison = train(
         Task(
-            version.network.model,
+            version.network.model.inherited(serving.heirs),
             serving.judge.answers.examples,
             version.trained_through,
             read,

@@ -104,6 +104,7 @@ def upgrade() -> None:
         sa.Column("backbone", sa.String(), nullable=False),
         sa.Column("input_size", sa.Integer(), nullable=False),
         sa.Column("trained_through", sa.Integer(), nullable=False),
+        sa.Column("uploaded", sa.Boolean(), nullable=False),
         sa.Column("scores", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("served_at", sa.DateTime(), nullable=True),

@@ -1,8 +1,11 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from starlette.concurrency import run_in_threadpool
 
 from ...contract.trainings import ModelVersion
 from ...contract.values import Number, Page
+from ...models.checkpoint import read_checkpoint
 from ...store import switching, versions
+from .. import model_upload
 from ..access import Admin, LearnerName, Paged, Reader, Service, TheLearner
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -12,6 +15,14 @@ router = APIRouter(prefix="/models", tags=["models"])
 def list_versions(_: Reader, service: Service, learner: TheLearner, paging: Paged) -> Page[ModelVersion]:
     with service.sql.read() as session:
         return versions.listed(session, learner, paging)
+
+
+@router.post("", status_code=201, openapi_extra=model_upload.OPENAPI)
+async def upload_model(caller: Admin, service: Service, learner: TheLearner, request: Request) -> ModelVersion:
+    """Serves a checkpoint from `owlstream pretrain`, or a plain safetensors classifier, and adds its classes."""
+    checkpoint = await run_in_threadpool(read_checkpoint, *await model_upload.read_model(request))
+    version = await run_in_threadpool(switching.add_upload, service.stores, learner.id, caller, checkpoint)
+    return await activate(caller, service, learner.name, version)
 
 
 @router.post("/{version}/activate")
