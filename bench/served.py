@@ -92,7 +92,8 @@ class Served:
     def processes(self) -> list[psutil.Process]:
         if self.process.poll() is not None:
             return []
-        return [top := psutil.Process(self.process.pid), *top.children(recursive=True)]
+        top = psutil.Process(self.process.pid)
+        return [top, *top.children(recursive=True)]
 
     def kill(self) -> None:
         """`kill -9` of everything that it started."""

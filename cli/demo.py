@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +22,7 @@ from ..media.conveyor import Conveyor, Shot
 from ..media.datasets import read_dataset
 from . import supervisor
 from .console import say
+from .processes import Family, family
 from .serving import Host, Port, announce, settings_with
 
 SOURCE = "demo"
@@ -75,15 +75,15 @@ def demo(
     Example: owlstream demo --data photos/ --frames 2000
     """
     shots = itertools.islice(_replay(data, seed) if data else Conveyor(seed).stream(), frames)
-    with ExitStack() as stack:
-        folder = data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="owlstream-demo-")))
-        settings = settings_with(folder, host, port)
-        service = stack.enter_context(supervisor.running(settings))
-        client = stack.enter_context(Client(service.url, service.admin_key))
-        _refuse_a_real_learner(client)
-        announce(service, settings)
-        say(f"\n{HEADING}")
-        _feed(service, client, shots, rate, labeler)
+    with family() as children:
+        folder = data_dir or children.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="owlstream-demo-"))
+        settings = settings_with(Path(folder), host, port)
+        service = supervisor.start_service(children, settings)
+        with Client(service.url, service.admin_key) as client:
+            _refuse_a_real_learner(client)
+            announce(service, settings)
+            say(f"\n{HEADING}")
+            _feed(children, client, shots, rate, labeler)
 
 
 def _replay(path: Path, seed: int) -> Iterator[Shot]:
@@ -97,7 +97,7 @@ def _refuse_a_real_learner(client: Client) -> None:
         raise Conflict("The default learner here has real examples. Run the demo on an empty data folder and database.")
 
 
-def _feed(service: supervisor.Running, client: Client, shots: Iterator[Shot], rate: float, labeler: bool) -> None:
+def _feed(children: Family, client: Client, shots: Iterator[Shot], rate: float, labeler: bool) -> None:
     board = Scoreboard()
     while round_ := list(itertools.islice(shots, ROUND_FRAMES)):
         try:
@@ -115,7 +115,7 @@ def _feed(service: supervisor.Running, client: Client, shots: Iterator[Shot], ra
         except Unavailable as error:
             say(str(error))
             time.sleep(1)
-        service.restart_the_dead()
+        children.restart_the_dead()
 
 
 def _answer_queries(client: Client) -> None:

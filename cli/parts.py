@@ -2,8 +2,6 @@
 
 import logging
 import os
-import socket
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from ..migrations.upgrade import upgrade
 from ..store import keys, learners
 from ..store.database import Database
 from ..store.settings import Settings
-from ..store.stores import Stores, redis_url
+from ..store.stores import Stores
 from . import local
 from .console import say
 
@@ -77,19 +75,17 @@ def run_api(settings: Settings) -> None:
     )
 
 
-def run_worker(settings: Settings, queues: Sequence[str], require_cuda: bool) -> None:
-    redis_url(settings)
+def check_worker(settings: Settings, require_cuda: bool) -> None:
+    Stores.open(settings)
     if require_cuda:
         import torch
 
         if not torch.cuda.is_available():
             raise InvalidInput("This worker needs CUDA and found none. Give it a GPU, or drop --require-cuda.")
 
+
+def run_worker(queue: str) -> None:
     from ..workers.app import app
 
-    # One child for each queue, so that a calibration never waits behind a training.
-    options = [f"--queues={','.join(queues)}", f"--concurrency={len(queues)}", "--loglevel=WARNING"]
-    name = f"--hostname={'-'.join(queues)}-{os.getpid()}@{socket.gethostname()}"
-    app.worker_main(
-        ["--quiet", "worker", name, *options, "--without-gossip", "--without-mingle", "--without-heartbeat"]
-    )
+    options = [f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h", "--concurrency=1", "--loglevel=WARNING"]
+    app.worker_main(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])

@@ -1,11 +1,18 @@
 """Child processes that cannot outlive this one, however it ends."""
 
+import os
+import signal
 import subprocess
+import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import IO
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
+from ..contract.tasks import TRAIN_QUEUE, UPKEEP_QUEUE
+from .console import say
+
+OWLSTREAM = [sys.executable, "-P", "-m", "owlstream.cli.main"]
+RESTART_PAUSE = 2
 # Blocks until its input closes, which the kernel does even after `kill -9`, then kills its whole process group.
 _GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
 
@@ -13,13 +20,13 @@ _GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
 class Child:
     """Runs in a process group of its own, so that Ctrl-C reaches only the supervisor, which stops parts in order."""
 
-    def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str], folder_lock: IO[str]) -> None:
-        self.name, self._command, self._environment, self._lock = name, command, environment, folder_lock
+    def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str], locks: Sequence[int]) -> None:
+        self.name, self._command, self._environment, self._locks = name, command, environment, locks
         self.start()
 
     def start(self) -> None:
         # The guard holds the folder's lock, so that a new `serve` waits until this group is gone.
-        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0, pass_fds=[self._lock.fileno()])
+        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0, pass_fds=self._locks)
         self._process = subprocess.Popen(
             self._command, env=self._environment, stdin=subprocess.DEVNULL, process_group=self._guard.pid
         )
@@ -36,3 +43,49 @@ class Child:
         self._guard.communicate()
         self._process.kill()  # in case the guard was killed first
         self._process.wait()
+
+
+class Family:
+    """Children that are restarted when they die, and stopped in reverse order at the end."""
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self.cleanup, self.environment, self.locks = cleanup, dict(os.environ), list[int]()
+        self._children: list[Child] = []
+
+    def start(self, name: str, command: Sequence[str], grace: float = 0) -> None:
+        self._children.append(child := Child(name, command, self.environment, self.locks))
+        self.cleanup.callback(child.stop, grace)
+
+    def start_workers(self) -> None:
+        """One for each queue, so that a calibration never waits behind a training.
+
+        They get no grace: their work is in SQL, and is taken up again after a restart.
+        """
+        for queue in (UPKEEP_QUEUE, TRAIN_QUEUE):
+            self.start(f"{queue} worker", [*OWLSTREAM, "worker", "--queue", queue])
+
+    def dead(self) -> list[Child]:
+        return [child for child in self._children if child.exit_code() is not None]
+
+    def restart_the_dead(self) -> None:
+        for child in self.dead():
+            if time.monotonic() - child.started_at > RESTART_PAUSE:
+                say(f"The {child.name} ended with code {child.exit_code()}. Starting it again.")
+                child.stop()
+                child.start()
+
+    def supervise(self) -> None:
+        while True:
+            self.restart_the_dead()
+            time.sleep(0.25)
+
+
+@contextmanager
+def family() -> Iterator[Family]:
+    """Ctrl-C, SIGTERM and SIGHUP all end the block quietly."""
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as cleanup:
+        yield Family(cleanup)

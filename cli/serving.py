@@ -13,6 +13,7 @@ from ..media.conveyor import Conveyor
 from ..store.settings import Settings
 from . import parts, supervisor
 from .console import say
+from .processes import family
 
 DataDir = Annotated[Path | None, typer.Option(help="Where all state is kept.", show_default="~/.local/share/owlstream")]
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
@@ -46,9 +47,9 @@ def serve(data_dir: DataDir = None, host: Host = None, port: Port = None) -> Non
     Example: owlstream serve --data-dir ./shop --port 8080
     """
     settings = settings_with(data_dir, host, port)
-    with supervisor.running(settings) as service:
-        announce(service, settings)
-        service.supervise()
+    with family() as children:
+        announce(supervisor.start_service(children, settings), settings)
+        children.supervise()
 
 
 def api(host: Host = None, port: Port = None) -> None:
@@ -60,14 +61,20 @@ def api(host: Host = None, port: Port = None) -> None:
 
 
 def worker(
-    queue: Annotated[list[Queue] | None, typer.Option(help="Take only this queue.", show_default="both")] = None,
+    queue: Annotated[Queue | None, typer.Option(help="Take only this queue.", show_default="both")] = None,
     require_cuda: Annotated[bool, typer.Option("--require-cuda", help="Refuse to start without a GPU.")] = False,
 ) -> None:
-    """Run one Celery worker on OWLSTREAM_DATABASE_URL and OWLSTREAM_REDIS_URL.
+    """Run Celery workers on OWLSTREAM_DATABASE_URL and OWLSTREAM_REDIS_URL.
 
     Example: owlstream worker --queue train --require-cuda
     """
-    parts.run_worker(Settings(), sorted(set(queue or Queue)), require_cuda)
+    parts.check_worker(Settings(), require_cuda)
+    if queue:
+        parts.run_worker(queue)
+    else:
+        with family() as children:
+            children.start_workers()
+            children.supervise()
 
 
 def migrate() -> None:

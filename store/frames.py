@@ -11,6 +11,7 @@ from ..contract.values import now
 from .tables import FeaturesRow, FrameRow, ImageRow
 
 ANSWERED = ("example", "junk", "ignored")
+IDS_A_STATEMENT = 5000
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,11 @@ def answered_among(session: Session, learner_id: str, frame_ids: Sequence[str]) 
 
 
 def images(session: Session, row_ids: Sequence[int]) -> dict[int, bytes]:
-    return dict(iter(session.execute(select(ImageRow.frame, ImageRow.data).where(ImageRow.frame.in_(row_ids)))))
+    found: dict[int, bytes] = {}
+    for start in range(0, len(row_ids), IDS_A_STATEMENT):
+        wanted = ImageRow.frame.in_(row_ids[start : start + IDS_A_STATEMENT])
+        found.update(iter(session.execute(select(ImageRow.frame, ImageRow.data).where(wanted))))
+    return found
 
 
 def features(session: Session, row_ids: Sequence[int], version: int) -> dict[int, bytes]:

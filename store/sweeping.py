@@ -14,7 +14,6 @@ from .stores import Stores
 from .tables import FrameRow, SkipRow
 
 LATE_ANSWERS, SKIPS_LAST = timedelta(days=1), timedelta(days=30)
-IDS_A_LOOKUP = 5000
 
 
 def sweep(stores: Stores) -> None:
@@ -32,9 +31,9 @@ def sweep(stores: Stores) -> None:
 def _unshelve_answered(stores: Stores, learner: Learner) -> None:
     for shelf in both_shelves(stores, learner):
         ids = shelf.ids()
-        for start in range(0, len(ids), IDS_A_LOOKUP):
+        for start in range(0, len(ids), frames.IDS_A_STATEMENT):
             with stores.sql.read() as session:
-                answered = frames.answered_among(session, learner.id, ids[start : start + IDS_A_LOOKUP])
+                answered = frames.answered_among(session, learner.id, ids[start : start + frames.IDS_A_STATEMENT])
             shelf.remove(answered)
 
 

@@ -1,5 +1,7 @@
 """The whole loop, through the real processes of one `owlstream serve`."""
 
+import time
+
 from owlstream.bench.served import Served, wait_for
 from support.calls import Learner, as_files, ok
 from support.pictures import SIDES, black, lit_from
@@ -40,6 +42,7 @@ def test_the_whole_loop(tmp_path):
         versions = []
 
         def ended():
+            time.sleep(0.4)  # a training yields to frames, so leave it some room
             versions.append(
                 ok(learner.http.post("frames?learn=false", files=as_files(TESTS["top"][:1])))["model_version"]
             )
