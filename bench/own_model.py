@@ -22,6 +22,7 @@ from ..models.calibration import calibrate
 from ..models.checkpoint import read_checkpoint
 from ..models.encoder import Encoder, pretrained_encoder
 from ..models.engine import Engine
+from ..models.evaluate import auroc
 from ..models.features import Features
 from ..models.finetune import later_layers
 from ..models.from_dataset import BATCH_SIZE, Pictures, Plan, make_checkpoint
@@ -42,6 +43,7 @@ COLUMNS = (
     Column("all", "All"),
     Column("kept", "Old, % of alone"),
     Column("old_known", "Old answered `known`"),
+    Column("novelty_auroc", "Novelty AUROC"),
 )
 
 
@@ -99,7 +101,9 @@ class _Experiment:
 
     def uploaded(self, kind: str, seed: int, report: Report) -> Values:
         start = self._start(kind, seed, report)
-        return self._scores(start, _judge(start.model, _nothing(start.test), 0), start.test)
+        judge, old = _judge(start.model, _nothing(start.test), 0), torch.isin(self.test.labels, start.old)
+        odds = judge.classify(start.test.embedding)[1]
+        return {**self._scores(start, judge, start.test), "novelty_auroc": 100 * auroc(odds[old], odds[~old])}
 
     def labelled(self, kind: str, seed: int, report: Report) -> Values:
         start = self._start(kind, seed, report)

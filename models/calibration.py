@@ -31,6 +31,8 @@ DEFAULT_WEIGHT = 10
 LIFT_COST = 0.08
 # A cut fitted to real examples alone would call many frames of a class with a guessed mean novel.
 LEAST_CUT_FOR_GUESSES = -0.02
+# The cut for a plain classifier that has no yardstick yet for what is new.
+NEVER_NOVEL = 1e3
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,6 @@ class Scales:
 
     def novelty(self, odds: Tensor) -> Tensor:
         return torch.sigmoid(self.novelty_slope * (odds - self.novelty_midpoint))
-
-
-# For a plain classifier that has met no real picture yet, and so has no yardstick for what is new.
-NEVER_NOVEL = Scales().cutting_at(1e3)
 
 
 @dataclass(frozen=True)
@@ -160,12 +158,16 @@ def calibrate(
     folds = examples.groups.unique(return_inverse=True)[1] % FOLDS
     hidings = [hidden for fold in range(FOLDS) if (hidden := unseen & (folds == fold)).any() and not hidden.all()]
     trials = [try_on(examples, hidden, rule, unlabelled, stand_ins, learnt) for hidden in hidings]
-    scales = Scales() if stand_ins.measured else NEVER_NOVEL
+    scales = Scales()
     if trials:
         pooled = Trial(*(torch.cat(parts) for parts in zip(*(vars(trial).values() for trial in trials), strict=True)))
         scales = replace(_fit_scales(pooled), lift=_fit_lift(pooled, stand_ins.most_lift))
-    if stand_ins.most_lift:
-        scales = scales.cutting_at(max(scales.novelty_cut, LEAST_CUT_FOR_GUESSES))
+    if not stand_ins.measured:
+        scales = scales.cutting_at(NEVER_NOVEL)
+    elif stand_ins.most_lift:
+        # The guess is worst while no pooled frame shows what those classes look like.
+        least = _blend(LEAST_CUT_FOR_GUESSES, LEAST_CUT_FOR_GUESSES + stand_ins.most_lift / 2, len(unlabelled))
+        scales = scales.cutting_at(max(scales.novelty_cut, least))
     return Calibration(scorer.space, scorer.head.prior, scales, gate, scorer.given)
 
 

@@ -85,7 +85,7 @@ def _plain_classifier(file: TensorFile, details: ModelDetails) -> Checkpoint:
             "Give one name for each output, in order."
         )
     output = OutputLayer(weight, bias, torch.arange(classes))
-    return Checkpoint(Model(encoder, output, Classifier.of(encoder, weight)), details.classes)
+    return Checkpoint(Model(encoder, output, Classifier.of(encoder, weight, bias)), details.classes)
 
 
 def _pretrained(file: TensorFile, details: ModelDetails) -> Checkpoint:

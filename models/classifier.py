@@ -1,9 +1,9 @@
-"""The classes of a user's plain classifier, of which only the rows W of its last layer are known.
+"""The classes of a user's plain classifier, of which only its last layer, W z + b, is known.
 
 A row is a direction that separates a class, not a place where its pictures lie. So a class's mean is taken to be
 the likeliest embedding that has the class's logits ℓ_k, for a Gaussian N(c, Σ) fitted to whatever pictures are at hand:
 
-    μ_k = c + Σ Wᵀ (W Σ Wᵀ)⁺ (ℓ_k − W c)
+    μ_k = c + Σ Wᵀ (W Σ Wᵀ)⁺ (ℓ_k − W c − b)
 """
 
 import copy
@@ -24,6 +24,7 @@ ASSUMED_COSINE = 0.5
 PSEUDO_COUNT = 2.0
 MOST_LIFT = 0.15
 PROBES = 32
+ENOUGH_PICTURES = 10
 
 
 @dataclass(frozen=True)
@@ -32,35 +33,37 @@ class Classifier:
     """[K]. Merged classes repeat an id."""
     rows: Tensor
     """[K, D], less their mean, which a softmax ignores."""
+    biases: Tensor
+    """[K], likewise."""
     probes: Tensor
-    """[P, D]: embeddings of made-up pictures, which give c and Σ until real ones outnumber them."""
+    """[P, D]: embeddings of made-up pictures, which give c and Σ until there is a real one."""
 
     @classmethod
-    def of(cls, encoder: Encoder, weight: Tensor) -> "Classifier":
-        """weight [K, D]."""
-        return cls(torch.arange(len(weight)), weight - weight.mean(0), _probe(encoder))
+    def of(cls, encoder: Encoder, weight: Tensor, bias: Tensor) -> "Classifier":
+        """weight [K, D], bias [K]."""
+        return cls(torch.arange(len(weight)), weight - weight.mean(0), bias - bias.mean(), _probe(encoder))
 
     def inherited(self, heirs: Heirs) -> "Classifier":
         alive, class_ids = inherit(self.class_ids, heirs)
-        return replace(self, class_ids=class_ids, rows=self.rows[alive])
+        return replace(self, class_ids=class_ids, rows=self.rows[alive], biases=self.biases[alive])
 
     def stand_ins(self, real: Tensor) -> StandIns:
         """One for each class. real [N, D] are embeddings of any of the learner's pictures, labelled or not."""
-        length = (real if len(real) else self.probes).norm(dim=1).mean()
-        seen = torch.cat([real, length * functional.normalize(self.probes)])
-        centre, rows = seen.mean(0), self.rows
+        seen, rows = real if len(real) else self.probes, self.rows
+        length, centre = seen.norm(dim=1).mean(), seen.mean(0)
         deviations = seen - centre
         trust = len(seen) / (len(seen) + HALF_TRUST) / deviations.square().sum(0).mean().clamp(min=1e-12)
         leaning = rows + trust * (rows @ deviations.T) @ deviations  # W Σ, with Σ shrunk toward the identity
         logits = ASSUMED_COSINE * length * functional.normalize(rows) @ rows.T
         inverse = torch.linalg.pinv(leaning @ rows.T, rtol=1e-4, hermitian=True)
-        means = centre + (logits - rows @ centre) @ inverse @ leaning
-        return StandIns(means, self.class_ids, PSEUDO_COUNT, MOST_LIFT, measured=len(real) > 0)
+        means = centre + (logits - rows @ centre - self.biases) @ inverse @ leaning
+        return StandIns(means, self.class_ids, PSEUDO_COUNT, MOST_LIFT, measured=len(real) >= ENOUGH_PICTURES)
 
     def carried(self, before: Tensor, after: Tensor) -> "Classifier":
         """To the encoder that turned before [N, D] into after [N, D]. The rows undo that drift, then apply."""
-        rows = self.rows @ Drift.between(after, before).matrix.T
-        return Classifier(self.class_ids, rows, Drift.between(before, after)(self.probes))
+        back = Drift.between(after, before)
+        rows, biases = self.rows @ back.matrix.T, self.biases + self.rows @ back.shift
+        return Classifier(self.class_ids, rows, biases, Drift.between(before, after)(self.probes))
 
 
 @torch.no_grad()

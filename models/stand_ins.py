@@ -59,7 +59,7 @@ class StandIns:
     """A guessed mean fits its class's frames less well than a measured one, so calibration may add up to this to
     its score for each dimension."""
     measured: bool = True
-    """False when not even their scale comes from real pictures."""
+    """False while too few real pictures have been seen to give them even a scale."""
 
     @classmethod
     def none(cls, dimensions: int) -> "StandIns":
