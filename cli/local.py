@@ -1,10 +1,12 @@
 """How client commands find the service: by variables or, on the serving machine, by its data folder."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..client.api import Client
-from ..contract.errors import Unauthenticated
+from ..contract.errors import InvalidInput, Unauthenticated
 from ..contract.learners import DEFAULT_LEARNER
 from ..store.settings import Settings
 
@@ -16,8 +18,20 @@ def url_of(settings: Settings) -> str:
     return f"http://[{host}]:{settings.port}" if ":" in host else f"http://{host}:{settings.port}"
 
 
-def remember_url(settings: Settings) -> None:
+@contextmanager
+def announced(settings: Settings) -> Iterator[None]:
+    """Lets client commands find this service without being told its folder."""
     (settings.data_dir / "url").write_text(url_of(settings))
+    link = _links() / str(os.getpid())
+    with suppress(OSError):  # a service account may have no home
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(settings.data_dir)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            link.unlink()
 
 
 def key_file(settings: Settings) -> Path:
@@ -28,14 +42,37 @@ def read_if_there(file: Path) -> str | None:
     return file.read_text().strip() if file.is_file() else None
 
 
-def connect(learner: str = DEFAULT_LEARNER) -> Client:
-    settings = Settings()
+def connect(learner: str = DEFAULT_LEARNER, data_dir: Path | None = None) -> Client:
+    settings, url = Settings(), os.environ.get("OWLSTREAM_URL", "").rstrip("/")
+    if data_dir or "data_dir" not in settings.model_fields_set:
+        settings.data_dir = data_dir or _served_folder(url) or settings.data_dir
     own_url = read_if_there(settings.data_dir / "url") or url_of(settings)
-    url, key = os.environ.get("OWLSTREAM_URL") or own_url, os.environ.get("OWLSTREAM_KEY")
-    if not key and settings.admin_key:
-        key = settings.admin_key.get_secret_value()
-    if not key and url.rstrip("/") == own_url:  # this machine's key goes to no other
-        key = read_if_there(key_file(settings))
+    key = os.environ.get("OWLSTREAM_KEY")
+    if not key and url in ("", own_url):  # this machine's keys go to no other
+        key = read_if_there(key_file(settings)) or (settings.admin_key and settings.admin_key.get_secret_value())
     if not key:
-        raise Unauthenticated("Set OWLSTREAM_KEY or, on the serving machine, OWLSTREAM_DATA_DIR to its data folder.")
-    return Client(url, key, learner)
+        raise Unauthenticated(
+            "No service was found here. Start `owlstream serve`, or set OWLSTREAM_URL and OWLSTREAM_KEY."
+        )
+    return Client(url or own_url, key, learner)
+
+
+def _links() -> Path:
+    return Path.home() / ".local/state/owlstream/serving"
+
+
+def _served_folder(url: str) -> Path | None:
+    running = [link.resolve() for link in _links().glob("[0-9]*") if _is_running(int(link.name))]
+    folders = {folder for folder in running if (its := read_if_there(folder / "url")) and url in ("", its)}
+    if len(folders) > 1:
+        raise InvalidInput(
+            f"Several services run here. Choose with --data-dir: {', '.join(map(str, sorted(folders)))}."
+        )
+    return next(iter(folders), None)
+
+
+def _is_running(process_id: int) -> bool:
+    with suppress(OSError):
+        os.kill(process_id, 0)
+        return True
+    return False

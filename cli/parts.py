@@ -21,15 +21,14 @@ SHUTDOWN_SECONDS = 8
 
 
 def prepare_database(settings: Settings, remember_key: bool = False) -> str | None:
-    """Migrates, and makes sure of an admin key, which it gives if it knows it. Safe to run twice at once."""
+    """Migrates, and makes sure of an admin key, and gives the one that it remembers. Safe to run twice at once."""
     sql = Database(settings.database)
     upgrade(sql)
     try:
         with sql.write() as session:
             keys.lock_admins(session)
             if settings.admin_key:
-                keys.admit_admin(session, secret := settings.admin_key.get_secret_value())
-                return secret
+                keys.admit_admin(session, settings.admin_key.get_secret_value())
             if remember_key:
                 return _remembered_key(session, local.key_file(settings))
             if not keys.has_admin(session):
@@ -43,7 +42,7 @@ def _remembered_key(session: Session, file: Path) -> str:
     with suppress(Unauthenticated):
         keys.identify(session, keys.digest(secret := local.read_if_there(file) or ""))
         return secret
-    secret = keys.create(session, NewKey(role="admin")).key
+    secret = keys.create(session, NewKey(role="admin", name="this machine")).key
     file.write_text(secret)
     return secret
 

@@ -47,7 +47,7 @@ def start_service(parts: Family, settings: Settings) -> Running:
     parts.start("API", [*OWLSTREAM, "api"], GRACE)
     parts.start_workers()
     _wait_until(lambda: httpx.get(f"{service.url}/health/ready", trust_env=False).is_success, parts)
-    local.remember_url(settings)
+    parts.cleanup.enter_context(local.announced(settings))
     return service
 
 

@@ -13,6 +13,8 @@ FrameState = Literal["pooled", "quarantined", "queried", "example", "junk", "ign
 GateMode = Literal["enforce", "observe"]
 
 DEFAULT_SOURCE = "default"
+DIRECT_SOURCE = "direct"
+"""For examples added with no source, which must not get the default camera's crop."""
 
 
 class Candidate(BaseModel):

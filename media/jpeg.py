@@ -6,17 +6,21 @@ _START_OF_SCAN, _END_OF_IMAGE, _JFIF = 0xDA, 0xD9, 0xE0
 _JFIF_HEADER_BYTES = 14
 # Comments and application segments, except Adobe's (0xEE), which says how to read the colours.
 _METADATA = {0xFE, *range(0xE1, 0xEE), 0xEF}
+_BETWEEN_SCANS = {_START_OF_SCAN, 0xC4, 0xDB, 0xDD}  # a progressive file's further scans and their tables
 # Inside a scan, FF is followed by a stuffed zero, a restart marker or more padding. Anything else is a marker.
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 
 
 def without_metadata(jpeg: bytes) -> bytes | None:
-    """The first picture's own segments, or None where the file has no proper end."""
-    kept, position = [jpeg[:2]], 2
+    """The first picture's own segments, or None where the file is damaged in a way that cutting could worsen."""
+    kept, position, scanning = [jpeg[:2]], 2, False
     while marker := _MARKER.search(jpeg, position):
         start, kind = marker.start(), marker.group()[1]
         if kind == _END_OF_IMAGE:
             return b"".join([*kept, marker.group()])
+        if scanning and kind not in _BETWEEN_SCANS:
+            return None
+        scanning |= kind == _START_OF_SCAN
         position = start + 2 + int.from_bytes(jpeg[start + 2 : start + 4])
         if kind == _START_OF_SCAN and (following := _MARKER.search(jpeg, position)):
             position = following.start()

@@ -27,6 +27,10 @@ FOLDS = 5
 FALSE_NOVELTY = 0.03
 # The default scales count for this many scored examples.
 DEFAULT_WEIGHT = 10
+# What one camera's frames have in common makes them all look known, until enough have been seen to centre it away.
+CUT_WHEN_UNCENTRED = -0.22
+# The assumed cut counts for this many scored examples.
+ASSUMED_CUT_WEIGHT = 3
 # The share of the examples' right answers that may be lost to the lift of classes that have only stand-ins.
 LIFT_COST = 0.08
 # A cut fitted to real examples alone would call many frames of a class with a guessed mean novel.
@@ -158,10 +162,10 @@ def calibrate(
     folds = examples.groups.unique(return_inverse=True)[1] % FOLDS
     hidings = [hidden for fold in range(FOLDS) if (hidden := unseen & (folds == fold)).any() and not hidden.all()]
     trials = [try_on(examples, hidden, rule, unlabelled, stand_ins, learnt) for hidden in hidings]
-    scales = Scales()
+    scales = _assumed_scales(scorer.space)
     if trials:
         pooled = Trial(*(torch.cat(parts) for parts in zip(*(vars(trial).values() for trial in trials), strict=True)))
-        scales = replace(_fit_scales(pooled), lift=_fit_lift(pooled, stand_ins.most_lift))
+        scales = replace(_fit_scales(pooled, scales), lift=_fit_lift(pooled, stand_ins.most_lift))
     if not stand_ins.measured:
         scales = scales.cutting_at(NEVER_NOVEL)
     elif stand_ins.most_lift:
@@ -182,8 +186,13 @@ def _fit_lift(trial: Trial, most: float) -> float:
     return float(losing_at[right].clamp(max=most).quantile(LIFT_COST))
 
 
-def _fit_scales(trial: Trial) -> Scales:
-    default, known, unseen = Scales(), trial.odds_when_known(), trial.odds_when_unseen()
+def _assumed_scales(space: Space) -> Scales:
+    centred, share = Scales(), 0.0 if space.uncentred is None else float(space.uncentred)
+    return centred.cutting_at(centred.novelty_cut + share * (CUT_WHEN_UNCENTRED - centred.novelty_cut))
+
+
+def _fit_scales(trial: Trial, default: Scales) -> Scales:
+    known, unseen = trial.odds_when_known(), trial.odds_when_unseen()
     if not len(known):
         return default
     cut = _novelty_cut(known, unseen, default)
@@ -194,7 +203,7 @@ def _fit_scales(trial: Trial) -> Scales:
     return Scales(
         _blend(_fit_sharpness(trial), default.sharpness, count),
         _blend(slope, default.novelty_slope, count),
-        _blend(midpoint, default.novelty_midpoint, count),
+        min(_blend(midpoint, default.novelty_midpoint, count), cut),  # a novel frame is likelier new than not
         cut,
     )
 
@@ -203,12 +212,12 @@ def _novelty_cut(known: Tensor, unseen: Tensor, default: Scales) -> float:
     """Above nearly all known frames and, where unseen classes lie well beyond those, halfway to them."""
     edge = float(known.quantile(1 - FALSE_NOVELTY))
     # With few classes a hidden one lies opposite the rest, much farther out than a truly new one will.
-    beyond = min(float(unseen.quantile(FALSE_NOVELTY)) if len(unseen) else torch.inf, default.novelty_cut)
-    return _blend(max(edge, (edge + beyond) / 2), default.novelty_cut, len(known))
+    beyond = min(float(unseen.quantile(FALSE_NOVELTY)) if len(unseen) else torch.inf, Scales().novelty_cut)
+    return _blend(max(edge, (edge + beyond) / 2), default.novelty_cut, len(known), ASSUMED_CUT_WEIGHT)
 
 
-def _blend(measured: float, assumed: float, count: int) -> float:
-    return (count * measured + DEFAULT_WEIGHT * assumed) / (count + DEFAULT_WEIGHT)
+def _blend(measured: float, assumed: float, count: int, weight: int = DEFAULT_WEIGHT) -> float:
+    return (count * measured + weight * assumed) / (count + weight)
 
 
 def _fit_sharpness(trial: Trial) -> float:

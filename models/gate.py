@@ -4,7 +4,7 @@ A gate that is wrong is silent, because what it rejects is never learnt from. So
 narrows what is admitted, and a labelled reject admits its neighbours at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -75,11 +75,13 @@ def frames_until_due(gate: Gate | None) -> int:
     return max(2 * gate.frames, WARM_UP_FRAMES) if gate else WARM_UP_FRAMES
 
 
-def still_valid(gate: Gate | None, rule: str, engine: Engine, answers: Answers) -> Gate | None:
-    """What holds of a gate after the rule, the model version or the answers have changed."""
+def still_valid(
+    gate: Gate | None, rule: str, engine: Engine, answers: Answers, sources: Collection[str]
+) -> Gate | None:
+    """What holds of a gate after the rule, the model version, the answers or the sources have changed."""
     if gate is None or (gate.rule, gate.fingerprint) != (rule, engine.fingerprint(rule != "default")):
         return None
-    looks = tuple(look for look in gate.looks if not _learnt_junk(look, answers))
+    looks = tuple(look for look in gate.looks if look.source in (None, *sources) and not _learnt_junk(look, answers))
     if looks == gate.looks:
         return gate
     return replace(gate, looks=looks, examples=0, frames=0) if looks else None
@@ -136,7 +138,7 @@ def _nearest_look(looks: Sequence[Look], spread: Tensor) -> Tensor:
 
 def _learnt_junk(look: Look, answers: Answers) -> bool:
     """Whether a look that no label backed has turned out to cover junk, now that there are labels to replace it."""
-    if look.verified or look.source or len(answers.examples) < WARM_UP_EXAMPLES:
+    if look.verified or len(answers.examples) < WARM_UP_EXAMPLES:
         return False
     return int((look.distance(answers.junk.features.spread) <= 1).sum()) >= JUNK_THAT_TAINTS
 

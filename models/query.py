@@ -20,6 +20,7 @@ SAMPLE = 3000
 # Coverage alone would leave a rare class until last.
 FARTHEST_ONE_IN = 20
 REJECTS_ONE_IN = 10
+JUNK_OPINIONS = 2
 KERNEL_WIDTH = 0.5
 SURE_FRAME_WEIGHT = 0.25
 
@@ -100,3 +101,14 @@ def pick_rejects(judge: Judge, rejects: Features, leased: Features, count: int) 
         picks.append(Pick(row, "The gate rejected it. Label it if it is usable; otherwise answer `junk`."))
         open_ &= ~alike[row]
     return picks
+
+
+def pick_second_opinion(judge: Judge, rejects: Features, leased: Features) -> list[Pick]:
+    """A frame that is rejected only for resembling junk, unless several answers agree. One may have been a slip."""
+    directions, gate = functional.normalize(rejects.embedding), judge.calibration.gate
+    open_ = (directions @ judge.answers.junk.directions.T >= LOOK_ALIKE).sum(1) < JUNK_OPINIONS
+    open_ &= nearest(directions, functional.normalize(leased.embedding)) < LOOK_ALIKE
+    if gate:
+        open_ &= gate.score(rejects, judge.outlying) <= 1
+    why = "Its camera is mostly rejected because of a `junk` answer. Label it if it is usable, even if it is empty."
+    return [Pick(row, why) for row in open_.nonzero()[:1, 0].tolist()]

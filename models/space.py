@@ -23,6 +23,8 @@ class Space:
 
     centre: Tensor | None = None
     whitening: Tensor | None = None
+    uncentred: Tensor | None = None
+    """How far the frames still point one way after centring, from 0 to 1."""
 
     def __call__(self, embeddings: Tensor) -> Tensor:
         """[N, D] -> [N, D]. The last step to unit length stops a busy picture from seeming far from every class."""
@@ -40,7 +42,9 @@ def fit_space(rule: str, embeddings: Tensor, labels: Tensor, unlabelled: Tensor)
     everything = torch.cat([directions, functional.normalize(unlabelled)])
     classes = max(len(labels.unique()), 1)
     centre = everything.sum(0) / (len(everything) + max(CENTRE_PSEUDO_COUNT, len(everything) / classes))
-    space = Space(centre, _whitening(*within_class_residuals(directions, labels)))
+    uncentred = functional.normalize(everything - centre).mean(0).norm() if len(everything) else torch.tensor(1.0)
+    whitening = _whitening(*within_class_residuals(directions, labels))
+    space = Space(centre, whitening, uncentred)
     return space, Prior.splitting(torch.zeros(dimensions), 1 / dimensions, NOISE_SHARE)
 
 

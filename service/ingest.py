@@ -10,7 +10,7 @@ from torch import Tensor
 from ..contract.errors import InvalidInput, TooLarge
 from ..contract.frames import Frame, Judged, Judgement, Origin
 from ..contract.oracle import ExamplesAdded, InvalidFile
-from ..contract.values import now
+from ..contract.values import class_key, now
 from ..media.decode import Picture, decode
 from ..models.engine import BATCH_SIZE, stack_pixels
 from ..models.features import Features
@@ -49,7 +49,7 @@ async def judge_frames(runtime: Runtime, posting: Posting, learn: bool) -> Judge
         judged, arrivals = await runtime.compute(partial(_judge, loaded, posting.source, opened, features))
         frames += judged
         if learn and redis_answers:
-            redis_answers = await runtime.in_redis(partial(_store, runtime, loaded, posting.source, judged, arrivals))
+            redis_answers = await runtime.in_redis(partial(_store, runtime, loaded, posting, judged, arrivals))
         if learn and not redis_answers:
             for arrival in arrivals:
                 arrival.frame.pool, arrival.frame.duplicate_of = "unavailable", None
@@ -67,7 +67,7 @@ async def add_examples(runtime: Runtime, posting: Posting, caller: Caller, label
     first = await runtime.learners.fresh(posting.learner)
     copies: list[Copy] = []
     invalid: list[InvalidFile] = []
-    async for opened, features in _measured(runtime, first, posting, purpose=f"example of {label}"):
+    async for opened, features in _measured(runtime, first, posting, purpose=f"example of {class_key(label)}"):
         copies += await runtime.compute(partial(_copies, opened, features))
         invalid += [
             InvalidFile(index=one.position, name=one.origin.name, reason=one.problem) for one in opened if one.problem
@@ -103,7 +103,7 @@ async def _measured(
         if pixels is None:
             yield opened, Features.none(engine.dimensions)
         else:
-            yield opened, await runtime.batcher.measure(engine, pixels, loaded.learner.rules.read_all_layers)
+            yield opened, await runtime.batcher.measure(engine, pixels, loaded.reads_all_layers)
 
 
 def _open(runtime: Runtime, loaded: Loaded, posting: Posting, upload: Upload, purpose: str) -> _Opened:
@@ -135,11 +135,17 @@ def _judge(loaded: Loaded, source: str, opened: list[_Opened], features: Feature
     return frames, arrivals
 
 
-def _store(runtime: Runtime, loaded: Loaded, source: str, frames: list[Frame], arrivals: list[Arrival]) -> bool:
+def _store(runtime: Runtime, loaded: Loaded, posting: Posting, frames: list[Frame], arrivals: list[Arrival]) -> bool:
     """False when Redis cannot take them."""
+    activity = Activity(runtime.stores, loaded.learner.id)
     try:
-        pooling.shelve(runtime.stores, loaded, source, arrivals)
-        Activity(runtime.stores, loaded.learner.id).log(source, frames)
+        # A repeated frame may have been answered since, and must not return to the pool.
+        repeats = activity.logged([frame.id for frame in frames]) if posting.idempotency_key else {}
+        for frame in frames:
+            if first := repeats.get(frame.id):
+                frame.pool, frame.duplicate_of = first.pool, first.duplicate_of
+        pooling.shelve(runtime.stores, loaded, posting.source, [one for one in arrivals if one.frame.id not in repeats])
+        activity.log(posting.source, frames)
     except RedisError:
         return False
     return True

@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from redis import RedisError
+from sqlalchemy.exc import NoResultFound
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -43,6 +44,8 @@ def problem_for(error: BaseException) -> JSONResponse:
         case RedisError():
             logger.warning("Redis is unavailable (%s)", error)
             return problem(503, "Redis, which holds the pool, is unavailable. Try again shortly.")
+        case NoResultFound():
+            return problem(404, "What this call needs was deleted while it ran. Check that the learner still exists.")
         case ClientDisconnect():
             return problem(400, "The connection closed before the body ended. Send the request again.")
     return problem(500, "The service failed unexpectedly. Its log has the cause.")
@@ -52,5 +55,13 @@ def answer_with_problems(app: FastAPI) -> None:
     async def handle(_: Request, error: Exception) -> JSONResponse:
         return problem_for(error)
 
-    for kind in (OwlstreamError, HTTPException, RequestValidationError, RedisError, ClientDisconnect, Exception):
+    for kind in (
+        OwlstreamError,
+        HTTPException,
+        RequestValidationError,
+        RedisError,
+        NoResultFound,
+        ClientDisconnect,
+        Exception,
+    ):
         app.add_exception_handler(kind, handle)

@@ -46,9 +46,15 @@ class Activity:
     def frames(self) -> list[Frame]:
         return [Frame.model_validate_json(record) for record in self._redis.hvals(self._prefix + "log")]
 
-    def frame(self, frame_id: str) -> Frame | None:
-        record = self._redis.hget(self._prefix + "log", frame_id)
-        return Frame.model_validate_json(record) if record else None
+    def latest(self, source: str, most: int) -> list[Frame]:
+        own = (frame for frame in self.frames() if frame.source == source)
+        return sorted(own, key=lambda frame: frame.received_at)[-most:]
+
+    def logged(self, frame_ids: Sequence[str]) -> dict[str, Frame]:
+        records = self._redis.hmget(self._prefix + "log", frame_ids)
+        return {
+            id_: Frame.model_validate_json(record) for id_, record in zip(frame_ids, records, strict=True) if record
+        }
 
     def sources(self) -> dict[str, SourceActivity]:
         time, seen = now(), self._redis.zrange(self._prefix + "seen", 0, -1, withscores=True)

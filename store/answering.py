@@ -70,6 +70,11 @@ def add_examples(stores: Stores, loaded: Loaded, caller: Caller, label: str, cop
     """A frame that is there already was added by an earlier try of the same request, and stays as it now is."""
     with stores.sql.read() as session:
         earlier = frames.by_frame_id(session, loaded.learner.id, [copy.frame_id for copy in copies])
+    if gone := [copy.origin.name or "the image" for copy in copies if _was_removed(earlier.get(copy.frame_id))]:
+        raise Conflict(
+            f"These were added under this Idempotency-Key and removed since, so nothing was saved: {', '.join(gone)}. "
+            "Use a new key to add them again."
+        )
     new = {copy.frame_id: copy for copy in copies if copy.frame_id not in earlier}
     labelled = _record(stores, loaded, caller, [Answer(frame_id=id_, label=label) for id_ in new], new, set())
     ids = {id_: row.id for id_, row in earlier.items()} | {
@@ -77,6 +82,10 @@ def add_examples(stores: Stores, loaded: Loaded, caller: Caller, label: str, cop
     }
     labelled.examples = [NewExample(frame_id=copy.frame_id, id=ids[copy.frame_id]) for copy in copies]
     return labelled
+
+
+def _was_removed(row: FrameRow | None) -> bool:
+    return row is not None and row.state != "example"
 
 
 def _record(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from ..contract.oracle import Query
 from ..models import query as rule
@@ -60,13 +61,14 @@ def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> dict[st
         leased = loaded.unpack(list(frames.features(session, list(held.values()), loaded.version.number).values()))
         closed = {*held, *frames.answered_among(session, learner.id, [*sampled[0], *sampled[1]])}
         closed.update(session.scalars(select(SkipRow.frame_id).filter_by(learner_id=learner.id, key_id=caller.key_id)))
+        returned = _returned(session, loaded, closed.union(*sampled))
     pooled, rejects = (
         _offer(shelf, loaded, [id_ for id_ in ids if id_ not in closed], count)
         for shelf, ids in zip((pool, quarantine), sampled, strict=True)
     )
 
     # The gate has learnt since these were shelved: junk from its warm-up is in the pool, and the reverse.
-    both = pooled + rejects
+    both = pooled + rejects + returned
     refused = judge.rejects(both.features).tolist()
     refused = [no and loaded.source(source).gate == "enforce" for no, source in zip(refused, both.sources, strict=True)]
     usable, rejects = (both.only([row for row, no in enumerate(refused) if no == side]) for side in (False, True))
@@ -80,7 +82,8 @@ def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> dict[st
 
     failing = _mostly_rejected(stores, loaded)
     urgent = rejects.only([row for row, source in enumerate(rejects.sources) if source in failing])
-    first = _named(urgent, rule.pick_rejects(judge, urgent.features, leased, max(count // 2, 1)))
+    doubts = rule.pick_second_opinion(judge, urgent.features, leased)
+    first = _named(urgent, doubts + rule.pick_rejects(judge, urgent.features, leased, max(count // 2, 1) - len(doubts)))
     share = max(rule.rejects_to_offer(count, asked_before), count - len(picks))
     last = _named(rejects, rule.pick_rejects(judge, rejects.features, leased, max(share - len(first), 0)))
     room = count - len(first | last)
@@ -91,6 +94,15 @@ def _offer(shelf: Shelf, loaded: Loaded, ids: list[str], count: int) -> Offer:
     sources = shelf.read("source", ids)
     features = current_features(shelf, loaded, list(sources), embed_at_most=2 * count)
     return Offer(list(features), [sources[id_].decode() for id_ in features], loaded.unpack(list(features.values())))
+
+
+def _returned(session: Session, loaded: Loaded, besides: set[str]) -> Offer:
+    """Frames whose lease has ended, which only SQL may still hold."""
+    queried = select(FrameRow).filter_by(learner_id=loaded.learner.id, state="queried").limit(rule.SAMPLE)
+    rows = {row.id: row for row in session.scalars(queried) if row.frame_id not in besides}
+    features = frames.features(session, list(rows), loaded.version.number)
+    found = [rows[id_] for id_ in features]
+    return Offer([row.frame_id for row in found], [row.source for row in found], loaded.unpack(list(features.values())))
 
 
 def _mostly_rejected(stores: Stores, loaded: Loaded) -> set[str]:

@@ -102,7 +102,7 @@ def fate(stores: Stores, learner: Learner, frame_id: str) -> FrameFate:
     state: FrameState = "not_stored"
     record = None
     with suppress(RedisError) if row else nullcontext():
-        record = Activity(stores, learner.id).frame(frame_id)
+        record = Activity(stores, learner.id).logged([frame_id]).get(frame_id)
         for shelf in both_shelves(stores, learner):
             if found := shelf.records([frame_id]).get(frame_id):
                 record, state = found, "pooled" if shelf.name == "pool" else "quarantined"

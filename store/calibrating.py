@@ -15,6 +15,7 @@ from ..models.engine import Engine
 from ..models.features import Features
 from ..models.gate import Gate
 from . import frames, learners, sources
+from .activity import Activity
 from .learners import Learner
 from .loading import Loaded, Version
 from .shelf import Shelf, both_shelves
@@ -65,7 +66,7 @@ def fit(stores: Stores, serving: Loaded, version: Version, answers: Answers) -> 
     """For the serving version, or for one that is about to serve."""
     learner, engine, pool = serving.learner, version.network.engine, Shelf(stores, serving.learner, "pool")
     pool_size, pooled, unlabelled = 0, list[bytes](), Features.none(engine.dimensions)
-    gate = gating.still_valid(serving.judge.calibration.gate, learner.rules.gate, engine, answers)
+    gate = gating.still_valid(serving.judge.calibration.gate, learner.rules.gate, engine, answers, serving.sources)
     examples = len(answers.examples)
     with suppress(RedisError):  # the pool only refines a calibration
         pool_size, sample = len(pool), pool.at_random(UNLABELLED_SAMPLE)
@@ -107,9 +108,13 @@ def _with_requested_looks(stores: Stores, learner: Learner, engine: Engine, gate
         covered = session.get_one(CalibrationRow, learner.id).settings_revision
         asking = sources.asking_to_recalibrate(session, learner.id, covered)
     for source in asking:
-        # What it was refused for is what the person who asked wants admitted.
-        for shelf in reversed(both_shelves(stores, learner)):
-            if images := list(shelf.read("image", shelf.ids(source, SOURCE_FRAMES)).values()):
-                gate = gating.with_source_look(gate, engine, source, images)
-                break
+        # Only the log says what it shows now: the shelves hold a still scene once, and old rejects for long.
+        latest = [
+            frame.duplicate_of or frame.id for frame in Activity(stores, learner.id).latest(source, SOURCE_FRAMES)
+        ]
+        stored = {
+            id_: image for shelf in both_shelves(stores, learner) for id_, image in shelf.read("image", latest).items()
+        }
+        if images := [stored[id_] for id_ in latest if id_ in stored]:
+            gate = gating.with_source_look(gate, engine, source, images)
     return gate

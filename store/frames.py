@@ -77,3 +77,10 @@ def wipe(session: Session, row: FrameRow) -> None:
     row.state, row.class_id, row.name = "erased", None, None
     session.execute(delete(ImageRow).where(ImageRow.frame == row.id))
     session.execute(delete(FeaturesRow).where(FeaturesRow.frame == row.id))
+
+
+def drop_unanswered(session: Session, row: FrameRow) -> None:
+    if row.revision:  # it had an answer once, and a replica that is behind must still hear of the undo
+        wipe(session, row)
+    else:
+        session.delete(row)

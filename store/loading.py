@@ -52,6 +52,12 @@ class Loaded:
     def engine(self) -> Engine:
         return self.version.network.engine
 
+    @property
+    def reads_all_layers(self) -> bool:
+        """After a change of rule, the old gate serves until the next calibration."""
+        gate = self.judge.calibration.gate
+        return self.learner.rules.read_all_layers or (gate is not None and gate.rule != "default")
+
     def source(self, name: str) -> SourceSettings:
         return self.sources.get(name) or SourceSettings()
 
@@ -63,7 +69,7 @@ class Loaded:
 
     def embed(self, images: Sequence[bytes]) -> list[bytes]:
         """Packed features for stored pictures."""
-        return self.engine.measure_stored(images, self.learner.rules.read_all_layers).to_bytes()
+        return self.engine.measure_stored(images, self.reads_all_layers).to_bytes()
 
 
 class Loader:

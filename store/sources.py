@@ -8,12 +8,12 @@ from sqlalchemy.orm import Session
 from ..contract.errors import Conflict, NotFound
 from ..contract.frames import Source, SourceChange, SourceSettings
 from ..contract.values import now
-from . import learners
+from . import frames, learners
 from .activity import MOST_SOURCES, Activity, SourceActivity
 from .learners import Learner
 from .shelf import both_shelves
 from .stores import Stores
-from .tables import SourceRow
+from .tables import CalibrationRow, FrameRow, SourceRow
 
 MISSED_FRAMES_UNTIL_SILENT = 3
 
@@ -45,6 +45,14 @@ def change(session: Session, learner_id: str, name: str, wanted: SourceChange) -
     learner.settings_revision += 1
     row.settings = row.settings | wanted.model_dump(mode="json", exclude_unset=True, exclude={"recalibrate"})
     if wanted.recalibrate:
+        if Learner.of(learner).rules.gate != "default":
+            raise Conflict(
+                "Only the default gate can be taught a camera. Set this source's `gate` to `observe` instead."
+            )
+        if not session.get_one(CalibrationRow, learner_id).has_gate:
+            raise Conflict(
+                "The gate is still warming up, and admits everything. Recalibrate once it rejects this camera."
+            )
         row.recalibrate_at_revision = learner.settings_revision
 
 
@@ -55,6 +63,10 @@ def remove(stores: Stores, learner: Learner, name: str) -> None:
     was_active = Activity(stores, learner.id).forget(name)
     with stores.sql.write() as session:
         learners.lock(session, learner.id).settings_revision += 1
+        for unanswered in session.scalars(
+            select(FrameRow).filter_by(learner_id=learner.id, source=name, state="queried")
+        ).all():
+            frames.drop_unanswered(session, unanswered)
         dropping = delete(SourceRow).where(SourceRow.learner_id == learner.id, SourceRow.name == name)
         if not session.scalar(dropping.returning(SourceRow.name)) and not was_active:
             raise no_such_source(name)

@@ -7,7 +7,6 @@ from sqlalchemy import delete, select
 from ..contract.values import now
 from . import frames, learners, versions
 from .activity import learners_with_activity
-from .database import Database
 from .learners import Learner
 from .shelf import both_shelves, forget_learner
 from .stores import Stores
@@ -24,7 +23,7 @@ def sweep(stores: Stores) -> None:
         forget_learner(stores, deleted)
     for learner in living:
         _unshelve_answered(stores, learner)
-        _drop_finished_queries(stores.sql, learner)
+        _drop_finished_queries(stores, learner)
         versions.prune(stores.sql, learner)
 
 
@@ -37,19 +36,18 @@ def _unshelve_answered(stores: Stores, learner: Learner) -> None:
             shelf.remove(answered)
 
 
-def _drop_finished_queries(sql: Database, learner: Learner) -> None:
+def _drop_finished_queries(stores: Stores, learner: Learner) -> None:
+    shelved = {id_ for shelf in both_shelves(stores, learner) for id_ in shelf.ids()}
     expired = FrameRow.lease_expires_at < now() - LATE_ANSWERS
     if age := learner.settings.max_frame_age:
         expired |= (FrameRow.lease_expires_at < now()) & (FrameRow.received_at < now() - timedelta(seconds=age))
-    with sql.write() as session:
+    with stores.sql.write() as session:
         learners.lock(session, learner.id)
         for row in session.scalars(
             select(FrameRow).filter_by(learner_id=learner.id, state="queried").where(expired)
         ).all():
-            if row.revision:  # it had an answer once, and a replica that is behind must still hear of the undo
-                frames.wipe(session, row)
-            else:
-                session.delete(row)
+            if row.frame_id not in shelved:
+                frames.drop_unanswered(session, row)
         session.execute(
             delete(SkipRow).where(SkipRow.learner_id == learner.id, SkipRow.created_at < now() - SKIPS_LAST)
         )

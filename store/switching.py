@@ -74,7 +74,10 @@ def activate(stores: Stores, loader: Loader, serving: Loaded, number: int) -> Mo
             learners.change_settings(learner, LearnerSettings(auto_promote=False))
         return True
 
-    if number != serving.version.number:
+    with stores.sql.write() as session:
+        locked = learners.lock(session, serving.learner.id)
+        serves_already = locked.model_version == number and settle(session, locked)
+    if not serves_already:
         switch(stores, loader, serving, number, settle)
     with stores.sql.read() as session:
         return versions.describe(versions.get(session, serving.learner.id, number), serving=number)

@@ -3,7 +3,7 @@ from contextlib import suppress
 from fastapi import APIRouter, Request
 from redis import RedisError
 
-from ...contract.frames import DEFAULT_SOURCE
+from ...contract.frames import DIRECT_SOURCE
 from ...contract.oracle import AnswerState, Example, ExamplesAdded, Relabel, Revision
 from ...contract.values import Name, Number, Page, Ref
 from ...store import examples
@@ -22,7 +22,7 @@ async def add_examples(
     name: LearnerName,
     request: Request,
     label: Name,
-    source: Name = DEFAULT_SOURCE,
+    source: Name = DIRECT_SOURCE,
     key: IdempotencyKey = None,
 ) -> ExamplesAdded:
     """Adds labelled images without the gate or the pool."""

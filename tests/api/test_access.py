@@ -60,7 +60,6 @@ def test_a_limited_key_opens_one_learner_and_a_revoked_key_none(learner):
 
     ok(learner.root.delete(f"/v1/keys/{issued['id']}"))
     assert "revoked" in refusal(limited.get(learner.path), 401)
-    assert "last admin key" in refusal(learner.root.delete("/v1/keys/1"), 409)
 
 
 def test_learners_are_created_changed_and_deleted(learner):

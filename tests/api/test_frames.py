@@ -75,7 +75,9 @@ def test_a_repeated_post_counts_once(learner):
     assert [(frame["id"], frame["pool"]) for frame in again] == [(frame["id"], "added") for frame in first]
     assert learner.items("sources")[0]["frames"] == {"novel": 2}
     assert post(images[2:])[0]["id"] != first[0]["id"], "a key used again by mistake must not lose the picture"
-    assert learner.status()["pool_size"] == 3
+    ok(learner.answer({"frame_id": first[0]["id"], "label": "gear"}))
+    post(images[:2])
+    assert learner.status()["pool_size"] == 2, "an answered frame does not come back"
 
 
 def test_crop_ref_and_time_can_differ_for_each_file(learner):
@@ -185,6 +187,13 @@ def test_the_gate_rejects_junk_and_can_be_taught(learner):
     learner.settle()
     assert [frame["verdict"] == "rejected" for frame in learner.judge([*glaring[10:], black()])] == [False, False, True]
 
+    learner.post(shots("gear", 20, seed=3))
+    ok(learner.http.patch("sources/default", json={"recalibrate": True}))
+    ok(learner.http.delete("sources/bright"))
+    learner.settle()
+    verdicts = [frame["verdict"] for frame in learner.judge([glaring[-1], black()])]
+    assert verdicts == ["rejected"] * 2, "a removed source takes its look along, and old rejects teach nothing"
+
 
 def test_sources_have_settings_and_can_be_removed(learner):
     name = "hall/door #1 ü"
@@ -201,6 +210,9 @@ def test_sources_have_settings_and_can_be_removed(learner):
         None,
     )
 
+    assert "warming up" in refusal(learner.http.patch(path, json={"recalibrate": True}), 409)
+    (query,) = learner.ask(1)
     ok(learner.http.delete(path))
+    refusal(learner.root.get(query["image_url"]), 404)
     assert learner.items("sources") == learner.items("pool") == []
     refusal(learner.http.delete(path), 404)

@@ -50,6 +50,8 @@ def test_a_leased_frame_can_be_answered_after_the_pool_moved_on(new_learner):
     (query,) = learner.ask(1)
     learner.post(shots("crate", 1))
     assert query["frame_id"] not in [frame["id"] for frame in learner.items("pool")]
+    ok(learner.http.post("oracle/release", json={"frame_ids": [query["frame_id"]]}))
+    assert query["frame_id"] in frame_ids(learner.ask(5))
     assert len(ok(learner.answer({"frame_id": query["frame_id"], "label": "gear"}))["examples"]) == 1
 
 
@@ -116,3 +118,12 @@ def test_junk_and_ignore_reach_look_alikes_and_can_be_undone(learner):
     assert frames[0]["id"] in [frame["id"] for frame in learner.items("pool")]
     ok(ann.answer({"frame_id": frames[0]["id"], "label": "gear"}))
     assert learner.judge([spoilt])[0]["label"] == "gear"
+
+
+def test_one_junk_answer_does_not_blind_a_still_camera(learner):
+    scene = shots("crate", 1)
+    ok(learner.answer({"frame_id": learner.post(scene)[0]["id"], "action": "junk"}))
+    assert {frame["verdict"] for frame in learner.post(scene * 12)} == {"rejected"}
+    (query,) = learner.ask(5)
+    ok(learner.answer({"frame_id": query["frame_id"], "label": "background"}))
+    assert learner.judge(scene)[0]["label"] == "background"

@@ -23,6 +23,9 @@ def test_a_training_can_be_repeated_followed_and_cancelled(new_learner):
 
     assert ok(learner.http.delete(f"trainings/{first['id']}"))["state"] == "cancelled"
     assert ok(learner.http.post("trainings", headers={"Idempotency-Key": "t"}))["id"] == first["id"]
+    pinned = ok(learner.http.post("trainings"))
+    ok(learner.http.post("models/1/activate"))
+    assert learner.follow(pinned["id"])["state"] == "cancelled"
     learner.set(**QUICK)
     second = learner.train()  # the worker is free again
     assert (second["state"], second["synthetic_images"]) == ("declined", 2)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+from huggingface_hub.constants import HF_HUB_CACHE
 
 from owlstream.bench.served import OWLSTREAM, Served, free_port, isolated_environment, wait_for
 from support.pictures import shots
@@ -25,6 +26,8 @@ def test_a_first_start_prints_a_working_request_and_ctrl_c_ends_everything(tmp_p
     served = Served(tmp_path, data_dir=folder, admin_key=None, **SMALL)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(tmp_path))
+        patch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)
+        patch.setenv("HOME", str(tmp_path))
         served.launch()
     try:
         line = wait_for(lambda: re.search(r"curl .*", served.log.read_text()), "the curl line", 300).group()
@@ -33,7 +36,7 @@ def test_a_first_start_prints_a_working_request_and_ctrl_c_ends_everything(tmp_p
         assert answer["frames"][0]["verdict"] == "novel"
         assert folder.stat().st_mode & 0o077 == 0
 
-        key = owlstream("keys", "create", "viewer", data_dir=folder).stdout.strip()
+        key = owlstream("keys", "create", "viewer", variables={"HOME": str(tmp_path)}).stdout.strip()
         remote = {"OWLSTREAM_URL": served.url, "OWLSTREAM_KEY": key}
         assert json.loads(owlstream("status", "--json", variables=remote).stdout)[0]["name"] == "default"
         assert not any(key.encode() in file.read_bytes() for file in folder.glob("owlstream.db*"))

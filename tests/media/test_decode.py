@@ -90,3 +90,10 @@ def test_a_truncated_file_is_refused(format):
 def test_too_many_pixels_are_refused_from_the_header(side):
     with pytest.raises(TooLarge, match="64 megapixels"):
         decode(f"P5 {side} {side} 255 ".encode())
+
+
+def test_a_stray_marker_in_a_scan_does_not_change_the_stored_copy():
+    data = bytearray(encode(PHOTO, restart_marker_rows=1))
+    data[len(data) // 2 : len(data) // 2 + 4] = b"\xff\xe5\x02\x00"
+    picture = decode(bytes(data))
+    assert difference(decode_stored(picture.stored_copy()).image, picture.image) < 1.5

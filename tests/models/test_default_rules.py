@@ -50,8 +50,9 @@ def test_known_and_new_classes_are_told_apart_with_any_counts(counts):
     judge = judge_of(answers(labels), pool=[0] * 200 if counts == [60] else labels * 5)
     classes = list(range(len(counts)))
     assert [found.class_id for found in judge.judge(features(classes), NAMES)] == classes
-    if len(labels) > 3:
-        assert {found.verdict for found in judge.judge(features([9, 10, 11]), NAMES)} == {"novel"}
+    assert {(found.verdict, found.novelty >= 0.5) for found in judge.judge(features([9, 10, 11]), NAMES)} == {
+        ("novel", True)
+    }
 
 
 def test_one_correction_decides_its_own_picture_against_a_large_class():

@@ -50,7 +50,7 @@ def test_a_sweep_finishes_what_a_crash_left(stores, bare_learner):
         Shelf(stores, learner, "pool").add([item("answered"), item("waiting")])
         Activity(stores, learner.id).log("camera", [item("waiting").frame])
     with stores.sql.write() as session:
-        for id_, state in (("answered", "junk"), ("abandoned", "queried")):
+        for id_, state in (("answered", "junk"), ("abandoned", "queried"), ("waiting", "queried")):
             row = frames.keep(session, living.id, 1, Copy(id_, frames.origin_of(item(id_).frame), b"", b""), None)
             row.state, row.lease_expires_at = state, now() - timedelta(days=2)
         learners.remove(session, deleted)
@@ -59,7 +59,10 @@ def test_a_sweep_finishes_what_a_crash_left(stores, bare_learner):
     assert Shelf(stores, living, "pool").ids() == ["waiting"]
     assert stores.redis.keys("*deleted*") == []
     with stores.sql.read() as session:
-        assert list(frames.by_frame_id(session, living.id, ["answered", "abandoned"])) == ["answered"]
+        assert sorted(frames.by_frame_id(session, living.id, ["answered", "abandoned", "waiting"])) == [
+            "answered",
+            "waiting",
+        ]
 
 
 def test_old_frames_stay_out_of_live_rates(stores):
