@@ -48,8 +48,10 @@ def connect(learner: str = DEFAULT_LEARNER, data_dir: Path | None = None) -> Cli
         settings.data_dir = data_dir or _served_folder(url) or settings.data_dir
     own_url = read_if_there(settings.data_dir / "url") or url_of(settings)
     key = os.environ.get("OWLSTREAM_KEY")
-    if not key and url in ("", own_url):  # this machine's keys go to no other
-        key = read_if_there(key_file(settings)) or (settings.admin_key and settings.admin_key.get_secret_value())
+    if not key and url in ("", own_url):  # this machine's key goes to no other
+        key = read_if_there(key_file(settings))
+    if not key and settings.admin_key:
+        key = settings.admin_key.get_secret_value()
     if not key:
         raise Unauthenticated(
             "No service was found here. Start `owlstream serve`, or set OWLSTREAM_URL and OWLSTREAM_KEY."
