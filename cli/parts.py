@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from ..contract.errors import Conflict, InvalidInput, NotFound, Unauthenticated
 from ..contract.learners import DEFAULT_LEARNER, NewKey, NewLearner
+from ..contract.tasks import TRAIN_QUEUE
 from ..migrations.upgrade import upgrade
 from ..store import keys, learners
 from ..store.database import Database
@@ -18,6 +19,7 @@ from . import local
 from .console import say
 
 SHUTDOWN_SECONDS = 8
+IDLE_TRAINER_KIB = 1536 * 1024
 
 
 def prepare_database(settings: Settings, remember_key: bool = False) -> str | None:
@@ -87,4 +89,6 @@ def run_worker(queue: str) -> None:
     from ..workers.app import app
 
     options = [f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h", "--concurrency=1", "--loglevel=WARNING"]
+    if queue == TRAIN_QUEUE:  # a fresh child gives back the memory that a training took
+        options.append(f"--max-memory-per-child={IDLE_TRAINER_KIB}")
     app.worker_main(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])
