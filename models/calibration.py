@@ -33,8 +33,8 @@ CUT_WHEN_UNCENTRED = -0.22
 ASSUMED_CUT_WEIGHT = 3
 # The share of the examples' right answers that may be lost to the lift of classes that have only stand-ins.
 LIFT_COST = 0.08
-# A cut fitted to real examples alone would call many frames of a class with a guessed mean novel.
-LEAST_CUT_FOR_GUESSES = -0.02
+# A cut fitted to real examples alone would call many frames of a class that has only stand-ins novel.
+LEAST_CUT_FOR_GIVEN = -0.02
 # The cut for a plain classifier that has no yardstick yet for what is new.
 NEVER_NOVEL = 1e3
 
@@ -168,9 +168,8 @@ def calibrate(
         scales = replace(_fit_scales(pooled, scales), lift=_fit_lift(pooled, stand_ins.most_lift))
     if not stand_ins.measured:
         scales = scales.cutting_at(NEVER_NOVEL)
-    elif stand_ins.most_lift:
-        # The guess is worst while no pooled frame shows what those classes look like.
-        least = _blend(LEAST_CUT_FOR_GUESSES, LEAST_CUT_FOR_GUESSES + stand_ins.most_lift / 2, len(unlabelled))
+    elif given:
+        least = _blend(LEAST_CUT_FOR_GIVEN, LEAST_CUT_FOR_GIVEN + stand_ins.leeway, len(unlabelled))
         scales = scales.cutting_at(max(scales.novelty_cut, least))
     return Calibration(scorer.space, scorer.head.prior, scales, gate, scorer.given)
 

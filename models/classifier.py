@@ -22,7 +22,7 @@ from .stand_ins import Heirs, StandIns, inherit
 ASSUMED_COSINE = 0.5
 # Such a mean is about as close to the truth as that of two examples.
 PSEUDO_COUNT = 2.0
-MOST_LIFT = 0.15
+MOST_LIFT, LEEWAY = 0.08, 0.075
 PROBES = 32
 ENOUGH_PICTURES = 10
 
@@ -57,7 +57,7 @@ class Classifier:
         logits = ASSUMED_COSINE * length * functional.normalize(rows) @ rows.T
         inverse = torch.linalg.pinv(leaning @ rows.T, rtol=1e-4, hermitian=True)
         means = centre + (logits - rows @ centre - self.biases) @ inverse @ leaning
-        return StandIns(means, self.class_ids, PSEUDO_COUNT, MOST_LIFT, measured=len(real) >= ENOUGH_PICTURES)
+        return StandIns(means, self.class_ids, PSEUDO_COUNT, MOST_LIFT, LEEWAY, measured=len(real) >= ENOUGH_PICTURES)
 
     def carried(self, before: Tensor, after: Tensor) -> "Classifier":
         """To the encoder that turned before [N, D] into after [N, D]. The rows undo that drift, then apply."""

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 # In units of the examples' mean variance.
 RIDGE = 1.0
+PULL_BACK = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,3 +28,10 @@ class Drift:
 
     def __call__(self, embeddings: Tensor) -> Tensor:
         return embeddings @ self.matrix + self.shift
+
+
+@torch.no_grad()
+def pull_back(trained: nn.Module, earlier: nn.Module) -> None:
+    """Moves the weights part of the way back, since no regression restores what a training has worn away."""
+    for weight, before in zip(trained.parameters(), earlier.parameters(), strict=True):
+        weight.lerp_(before.to(weight.device), PULL_BACK)

@@ -12,7 +12,7 @@ from .stand_ins import Heirs, StandIns, inherit
 
 # Enough draws in all for the whitening to see the covariance.
 DRAWS, LEAST_DRAWS_A_CLASS = 1500, 4
-LIFT_ONCE_CARRIED = 0.04
+LIFT_ONCE_CARRIED = 0.08
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Gaussians:
         each = max(DRAWS // max(classes, 1), LEAST_DRAWS_A_CLASS)
         noise = torch.randn(classes, each, len(self.spread), generator=torch.Generator().manual_seed(0))
         draws = self.means[:, None] + (noise - noise.mean(1, keepdim=True)) @ self.spread
-        labels = self.class_ids.repeat_interleave(each)
-        return StandIns(draws.flatten(0, 1), labels, PSEUDO_COUNT / each, float(self.most_lift))
+        labels, lift = self.class_ids.repeat_interleave(each), float(self.most_lift)
+        return StandIns(draws.flatten(0, 1), labels, PSEUDO_COUNT / each, lift, leeway=lift / 2)
 
     def carried(self, before: Tensor, after: Tensor) -> "Gaussians":
         """To the encoder that turned the real examples' embeddings from before [N, D] into after [N, D]."""

@@ -58,6 +58,8 @@ class StandIns:
     most_lift: float = 0.0
     """A guessed mean fits its class's frames less well than a measured one, so calibration may add up to this to
     its score for each dimension."""
+    leeway: float = 0.0
+    """Raises the novelty cut while no pooled frame shows what these classes look like."""
     measured: bool = True
     """False while too few real pictures have been seen to give them even a scale."""
 

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from ..contract.settings import LearnerSettings
 from ..media.decode import decode_stored
 from .answers import Answers
 from .batches import augmented_batches
 from .buffer import balanced_and_diverse, highest_scoring
+from .classifier import Classifier
+from .drift import pull_back
 from .engine import Engine
 from .evaluate import Comparison, compare, unless_unscored
 from .features import Features
@@ -80,12 +83,15 @@ def train(task: Task) -> tuple[Candidate | None, Comparison]:
     buffer, images = _with_images(_select_buffer(task, engine, learnable), task.read)
     given, embeddings = task.serving.given, learnable.features.embedding
     stand_ins = given.stand_ins(embeddings) if given else StandIns.none(engine.dimensions)
+    unpictured = stand_ins.labels[~torch.isin(stand_ins.labels, learnable.labels)]
     output = CosineLayer.at_class_means(*stand_ins.beside(embeddings, learnable.labels)).to(task.device)
-    synthetic = _synthesise(task, engine, _to_invert(output, learnable), budget)
+    synthetic = _synthesise(task, engine, _to_invert(output, unpictured), budget)
     try:
         model = _train_step(task, engine, output, _lesson(task, engine, buffer, images, synthetic, budget))
     except Diverged:
         return None, Comparison(False, "The training diverged: its loss stopped being a number.")
+    if task.rules.train_step != "paper" and isinstance(given, Classifier) and len(unpictured):
+        pull_back(model.encoder, task.serving.encoder)
     before, after = _embed_again(task, engine)
     if not after.features.embedding.isfinite().all():
         return None, Comparison(False, "The training diverged: its embeddings are not numbers.")
@@ -124,9 +130,9 @@ def _select_buffer(task: Task, engine: Engine, learnable: Answers) -> Answers:
     return present[highest_scoring(task.rules.buffer, torch.cat(powers), thumbnail_rows(thumbnails), newest, size)]
 
 
-def _to_invert(at_means: OutputLayer, learnable: Answers) -> OutputLayer:
-    """Where some classes have no real picture, all synthetic ones are of those."""
-    unseen = ~torch.isin(at_means.class_ids.cpu(), learnable.labels)
+def _to_invert(at_means: OutputLayer, unpictured: Tensor) -> OutputLayer:
+    """Where some classes [K] have no real picture, all synthetic ones are of those."""
+    unseen = torch.isin(at_means.class_ids.cpu(), unpictured)
     if not unseen.any():
         return at_means
     return CosineLayer(at_means.weight.detach()[unseen], at_means.bias.detach()[unseen], at_means.class_ids[unseen])
