@@ -123,7 +123,8 @@ def test_the_paper_preset_starts_from_a_model_and_trains(one_machine, pictures, 
     ok(learner.root.delete(learner.path))
 
 
-def test_given_classes_are_renamed_merged_and_deleted_across_a_rollback(learner, classifier, pictures, fresh):
+def test_given_classes_are_renamed_merged_and_deleted_across_a_rollback(one_machine, classifier, pictures, fresh):
+    learner = Learner.create(one_machine)
     learner.teach("Gear", pictures["gear"][:2])
     version, ids = (
         upload(learner, classifier)["version"],
@@ -149,6 +150,7 @@ def test_given_classes_are_renamed_merged_and_deleted_across_a_rollback(learner,
         ok(learner.http.delete(f"classes/{class_id}"))
     learner.settle()
     assert learner.judge(fresh["crate"])[0]["verdict"] == "novel"
+    ok(learner.root.delete(learner.path))
 
 
 def test_a_refused_upload_changes_nothing(one_machine, classifier):
