@@ -28,6 +28,8 @@ class Scores(BaseModel):
     accuracy: float
     serving_accuracy: float
     standard_error: float = Field(description="Of the paired difference in accuracy.")
+    clear_accuracy: float = Field(description="The share that is right by a clear lead over the next class.")
+    serving_clear_accuracy: float
     novelty_auroc: float
     serving_novelty_auroc: float
 

@@ -11,9 +11,12 @@ from .answers import Answers
 from .calibration import Trial, try_on
 from .likeness import HELD_OUT_ONE_IN
 
-CLEAR_LOSS = 2
+BEYOND_DOUBT = 2
 """In standard errors."""
 NOVELTY_TOLERANCE = 0.03
+# Held-out frames resemble their neighbours more than tomorrow's will, so both versions can get nearly all of them
+# right. How many are right by this lead over the next class, in score for each dimension, still tells them apart.
+CLEAR_LEAD = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,27 +46,35 @@ def compare(serving: Answers, candidate: Answers, rule: str, trained_through: in
     trials = [try_on(examples, hidden, rule, no_pool) for examples in (serving, candidate)]
     before, after = ((trial.scores.argmax(1) == trial.truth)[scored].float() for trial in trials)
     gain, error = _mean_over_groups(after - before, groups)
+    clear_before, clear_after = ((_lead(trial) > CLEAR_LEAD)[scored].float() for trial in trials)
+    clear_gain, clear_error = _mean_over_groups(clear_after - clear_before, groups)
+    surer = clear_gain > BEYOND_DOUBT * clear_error and gain >= -error
     novelty_before, novelty_after = map(_novelty_auroc, trials)
     scores = Scores(
         held_out=distinct,
         serving_accuracy=_mean_over_groups(before, groups)[0],
         accuracy=_mean_over_groups(after, groups)[0],
         standard_error=error,
+        serving_clear_accuracy=_mean_over_groups(clear_before, groups)[0],
+        clear_accuracy=_mean_over_groups(clear_after, groups)[0],
         serving_novelty_auroc=novelty_before,
         novelty_auroc=novelty_after,
     )
-    change = f"Held-out accuracy went from {scores.serving_accuracy:.1%} to {scores.accuracy:.1%}"
+    change = (
+        f"Held-out accuracy went from {scores.serving_accuracy:.1%} to {scores.accuracy:.1%} "
+        f"(by a clear lead, from {scores.serving_clear_accuracy:.1%} to {scores.clear_accuracy:.1%})"
+    )
     old = torch.isin(labels, serving.labels[serving.added <= trained_through])
     old_gain, old_error = _mean_over_groups((after - before)[old], groups[old])
     skill, skill_error = _mean_over_groups(after - (labels == labels.mode().values).float(), groups)
 
     if distinct < LEAST_HELD_OUT:
         objection = _too_few(distinct)
-    elif gain <= error:
+    elif gain <= error and not surer:
         objection = f"{change}, which is no gain beyond one standard error ({error:.1%})."
-    elif skill <= CLEAR_LOSS * skill_error:
+    elif skill <= BEYOND_DOUBT * skill_error:
         objection = f"{change}, which is no better than always naming the commonest class. Check the labels."
-    elif old_gain < -CLEAR_LOSS * old_error:
+    elif old_gain < -BEYOND_DOUBT * old_error:
         objection = f"{change}, but the classes known before lost {-old_gain:.1%}."
     elif novelty_after < novelty_before - NOVELTY_TOLERANCE:
         objection = f"{change}, but novelty AUROC fell from {novelty_before:.3f} to {novelty_after:.3f}."
@@ -80,6 +91,12 @@ def unless_unscored(comparison: Comparison, examples: Answers, given_ids: Tensor
         return comparison
     waiting = f"{int((~scored).sum())} of the uploaded model's classes have too few examples to be scored"
     return Comparison(False, f"{comparison.reason} {waiting}, so a person must decide.", comparison.scores)
+
+
+def _lead(trial: Trial) -> Tensor:
+    """[N]: the right class's score less the best other's."""
+    own = trial.truth[:, None]
+    return trial.scores.gather(1, own)[:, 0] - trial.scores.scatter(1, own, -torch.inf).amax(1)
 
 
 def _too_few(distinct: int) -> str:

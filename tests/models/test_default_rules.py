@@ -140,7 +140,12 @@ class TestPromotion:
     def test_a_clear_gain_is_promoted_and_a_loss_is_not(self):
         gain = self.compared(8, 1)
         assert gain.better and (gain.scores.held_out, gain.scores.accuracy) == (80, 1)
-        assert not self.compared(1, 8).better and not self.compared(1, 1).better
+        assert not self.compared(1, 8).better and not self.compared(0.6, 0.6).better
+
+    def test_wider_leads_decide_when_both_are_nearly_always_right(self):
+        found = self.compared(2.2, 0.6)
+        assert found.better and found.scores.serving_accuracy == found.scores.accuracy == 1
+        assert not self.compared(0.6, 0.3).better, "there was nothing left to gain"
 
     def test_near_duplicates_count_once(self):
         found = self.compared(8, 1, groups=[row // 8 * 4 + row % 4 for row in range(400)])
