@@ -8,8 +8,9 @@ from torch import Tensor
 
 from ..contract.trainings import LEAST_HELD_OUT, Scores
 from .answers import Answers
-from .calibration import Trial, try_on
+from .calibration import try_on
 from .likeness import HELD_OUT_ONE_IN
+from .trial import Trial
 
 BEYOND_DOUBT = 2
 """In standard errors."""

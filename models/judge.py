@@ -8,11 +8,12 @@ from torch import Tensor
 
 from ..contract.frames import Candidate, Judgement
 from .answers import Answers
-from .calibration import Calibration, novelty_odds
+from .calibration import Calibration
 from .features import Features
 from .likeness import resembles_junk
 from .scoring import Scorer
 from .stand_ins import Heirs
+from .trial import novelty_odds
 
 TOP = 5
 DIGITS = 4

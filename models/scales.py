@@ -1,0 +1,129 @@
+"""The numbers that turn scores into `confidence`, `novelty` and a verdict, and how trials set them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .space import Space
+from .stand_ins import StandIns
+from .trial import Trial
+
+# The share of a known class's frames that may be called novel. New days differ more than folds do, so it is low.
+FALSE_NOVELTY = 0.03
+# The default scales count for this many scored examples.
+DEFAULT_WEIGHT = 10
+# What one camera's frames have in common makes them all look known, until enough have been seen to centre it away.
+CUT_WHEN_UNCENTRED = -0.22
+# The assumed cut counts for this many scored examples.
+ASSUMED_CUT_WEIGHT = 3
+# The share of the examples' right answers that may be lost to the lift of classes that have only stand-ins.
+LIFT_COST = 0.08
+# A cut fitted to real examples alone would call many frames of a class that has only stand-ins novel.
+LEAST_CUT_FOR_GIVEN = -0.02
+# The cut for a plain classifier that has no yardstick yet for what is new.
+NEVER_NOVEL = 1e3
+
+
+@dataclass(frozen=True)
+class Scales:
+    """These apply to log-probabilities for each dimension, which keeps them alike across backbones."""
+
+    sharpness: float = 25.0
+    """An inverse temperature for the choice between classes."""
+    novelty_slope: float = 20.0
+    novelty_midpoint: float = -0.1
+    novelty_cut: float = -0.06
+    lift: float = 0.0
+    """Added, in the choice between classes, to the score of one that has only stand-ins."""
+
+    def cutting_at(self, cut: float) -> "Scales":
+        """The probability of novelty moves with the cut."""
+        return replace(self, novelty_midpoint=self.novelty_midpoint + cut - self.novelty_cut, novelty_cut=cut)
+
+    def novelty(self, odds: Tensor) -> Tensor:
+        return torch.sigmoid(self.novelty_slope * (odds - self.novelty_midpoint))
+
+
+def fit_scales(trials: Sequence[Trial], space: Space, stand_ins: StandIns, unlabelled: int) -> Scales:
+    """`unlabelled` counts the pooled frames that the space was fitted with."""
+    scales = _assumed_scales(space)
+    if trials:
+        pooled = Trial(*(torch.cat(parts) for parts in zip(*(vars(trial).values() for trial in trials), strict=True)))
+        scales = replace(_fit_to_trial(pooled, scales), lift=_fit_lift(pooled, stand_ins.most_lift))
+    if not stand_ins.measured:
+        scales = scales.cutting_at(NEVER_NOVEL)
+    elif len(stand_ins.labels):
+        least = _blend(LEAST_CUT_FOR_GIVEN, LEAST_CUT_FOR_GIVEN + stand_ins.leeway, unlabelled)
+        scales = scales.cutting_at(max(scales.novelty_cut, least))
+    return scales
+
+
+def _fit_lift(trial: Trial, most: float) -> float:
+    """Nothing can score the given classes themselves, so they get as much as the other classes can afford."""
+    own = trial.truth[:, None]
+    right = trial.answerable & (trial.scores.argmax(1) == trial.truth)
+    if not most or not right.any():
+        return 0.0
+    gains = (trial.given_shares - trial.given_shares.gather(1, own)).clamp(min=1e-6)
+    losing_at = ((trial.scores.gather(1, own) - trial.scores) / gains).scatter(1, own, torch.inf).amin(1)
+    return float(losing_at[right].clamp(max=most).quantile(LIFT_COST))
+
+
+def _assumed_scales(space: Space) -> Scales:
+    centred, share = Scales(), 0.0 if space.uncentred is None else float(space.uncentred)
+    return centred.cutting_at(centred.novelty_cut + share * (CUT_WHEN_UNCENTRED - centred.novelty_cut))
+
+
+def _fit_to_trial(trial: Trial, default: Scales) -> Scales:
+    known, unseen = trial.odds_when_known(), trial.odds_when_unseen()
+    if not len(known):
+        return default
+    cut = _novelty_cut(known, unseen, default)
+    if not len(unseen):
+        return default.cutting_at(cut)
+    count = min(len(known), len(unseen))
+    slope, midpoint = _fit_sigmoid(known, unseen)
+    return Scales(
+        _blend(_fit_sharpness(trial), default.sharpness, count),
+        _blend(slope, default.novelty_slope, count),
+        min(_blend(midpoint, default.novelty_midpoint, count), cut),  # a novel frame is likelier new than not
+        cut,
+    )
+
+
+def _novelty_cut(known: Tensor, unseen: Tensor, default: Scales) -> float:
+    """Above nearly all known frames and, where unseen classes lie well beyond those, halfway to them."""
+    edge = float(known.quantile(1 - FALSE_NOVELTY))
+    # With few classes a hidden one lies opposite the rest, much farther out than a truly new one will.
+    beyond = min(float(unseen.quantile(FALSE_NOVELTY)) if len(unseen) else torch.inf, Scales().novelty_cut)
+    return _blend(max(edge, (edge + beyond) / 2), default.novelty_cut, len(known), ASSUMED_CUT_WEIGHT)
+
+
+def _blend(measured: float, assumed: float, count: int, weight: int = DEFAULT_WEIGHT) -> float:
+    return (count * measured + weight * assumed) / (count + weight)
+
+
+def _fit_sharpness(trial: Trial) -> float:
+    scores, truth = trial.scores[trial.answerable], trial.truth[trial.answerable]
+    candidates = torch.logspace(0, 2.5, 51)
+    losses = torch.stack([functional.cross_entropy(scores * sharpness, truth) for sharpness in candidates])
+    # Flawless examples would push it without end. Settle within half a mistake of the best.
+    return float(candidates[losses <= losses.min() + 0.5 / len(truth)][0])
+
+
+def _fit_sigmoid(known: Tensor, unseen: Tensor) -> tuple[float, float]:
+    """Platt scaling with both sides weighted alike, since label counts say nothing of how often a class is new."""
+    midpoints = torch.linspace(float(known.median()), float(unseen.median()), 41)[:, None]
+    slopes = torch.logspace(0, 2, 21)
+    losses = torch.stack(
+        [
+            functional.softplus(slope * (known - midpoints)).mean(1)
+            + functional.softplus(slope * (midpoints - unseen)).mean(1)
+            for slope in slopes
+        ]
+    )
+    slope, midpoint = divmod(int(losses.argmin()), len(midpoints))
+    return float(slopes[slope]), float(midpoints[midpoint])
