@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..contract.learners import DEFAULT_LEARNER
+from .admin import Folder
 from .console import say
 from .local import connect
 
@@ -22,6 +23,7 @@ def upload(
     input_size: Annotated[int | None, typer.Option(help="By default the architecture's usual.")] = None,
     mean: Annotated[str | None, typer.Option(help="Its normalisation, as R,G,B.")] = None,
     std: Annotated[str | None, typer.Option(help="Its normalisation, as R,G,B.")] = None,
+    folder: Folder = None,
 ) -> None:
     """Serve your own model, and know its classes with no examples.
 
@@ -29,7 +31,7 @@ def upload(
     """
     fields = {"backbone": backbone, "input_size": input_size, "mean": mean, "std": std}
     stated = {name: str(value) for name, value in fields.items() if value is not None}
-    with connect(learner) as client:
+    with connect(learner, folder) as client:
         version = client.upload_model(file.read_bytes(), classes.read_bytes() if classes else None, **stated)
         say(f"{learner} now serves version {version.version}, and has {client.status().classes} classes.")
 

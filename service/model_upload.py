@@ -60,7 +60,7 @@ def _as_list(name: str, texts: list[str]) -> Any:
         return texts
     text = texts[0].strip()
     if not text.startswith("["):
-        return text.splitlines() if "\n" in text else text.split(",")
+        return lines if len(lines := text.splitlines()) > 1 else text.split(",")
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
