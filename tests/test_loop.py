@@ -18,7 +18,7 @@ def accuracy(learner):
 def test_the_whole_loop(tmp_path):
     with Served(tmp_path, training_lease=8, **SMALL) as served:
         learner = Learner(served)
-        learner.set(epochs=5, inversion_images=4, inversion_steps=4)
+        learner.set(auto_train=False, epochs=5, inversion_images=4, inversion_steps=4)
 
         # Frames arrive, and the gate learns what they look like.
         unlabelled = {frame["id"]: side for side in SIDES for frame in learner.post(lit_from(side, 250))}
@@ -32,7 +32,9 @@ def test_the_whole_loop(tmp_path):
         label([query["frame_id"] for query in learner.ask(20)])
         assert len(learner.judge(TESTS["top"][:1])[0]["top"]) == 2
         label([frame["id"] for frame in learner.items("pool")][10:])
+        learner.settle()
         untrained = accuracy(learner)
+        learner.set(auto_train=True)
         (training,) = wait_for(lambda: learner.items("trainings"), "a training to start")
         assert training["trigger"] == "automatic"
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from owlstream.bench.served import Served, wait_for
+from owlstream.bench.served import Served
 from support.calls import Learner, ok, refusal
 from support.pictures import shots
 from support.servers import SMALL, Postgres, RedisServer
@@ -16,7 +16,7 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("outages")
     with Postgres() as postgres, RedisServer(folder) as redis:
         stores = {"database_url": postgres.new_database(), "redis_url": redis.url}
-        with Served(folder, ("api",), max_waiting_requests=2, body_timeout=3, **stores, **SMALL) as served:
+        with Served(folder, ("api",), max_waiting_requests=2, body_timeout=5, **stores, **SMALL) as served:
             learner = Learner(served)
             learner.teach("gear", shots("gear", 2))
             assert learner.judge(shots("gear", 1))[0]["label"] == "gear"
@@ -57,13 +57,11 @@ def test_stalled_uploads_time_out_and_overload_is_refused(site):
     head = f"POST {learner.path}/frames HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {learner.served.key}\r\n"
     stalled = [socket.create_connection(("127.0.0.1", learner.served.port), timeout=60) for _ in range(2)]
     for connection in stalled:
-        connection.sendall(f"{head}Content-Length: 1000\r\n\r\nhalf".encode())
+        connection.sendall(f"{head}Content-Length: 1000\r\nExpect: 100-continue\r\n\r\n".encode())
+        assert connection.recv(100).startswith(b"HTTP/1.1 100"), "it now holds its place"
 
-    def refused():
-        response = learner.http.post("frames?learn=false", content=b"x")
-        return response.status_code == 503 and response.headers["Retry-After"]
-
-    wait_for(refused, "a refusal", 10)
+    refused = learner.http.post("frames?learn=false", content=b"x")
+    assert "Too many" in refusal(refused, 503) and refused.headers["Retry-After"]
     for connection in stalled:
         with connection:
             assert connection.recv(100).startswith(b"HTTP/1.1 408")
