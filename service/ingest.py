@@ -123,7 +123,7 @@ def _open(runtime: Runtime, loaded: Loaded, posting: Posting, upload: Upload, pu
 
 
 def _judge(loaded: Loaded, source: str, opened: list[_Opened], features: Features) -> tuple[list[Frame], list[Arrival]]:
-    judgements = loaded.verdicts(features, enforce=loaded.source(source).gate == "enforce")
+    judgements = loaded.verdicts(features, enforce=loaded.enforces_gate(source))
     frames: list[Frame] = []
     arrivals: list[Arrival] = []
     for one in opened:

@@ -70,7 +70,7 @@ def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> dict[st
     # The gate has learnt since these were shelved: junk from its warm-up is in the pool, and the reverse.
     both = pooled + rejects + returned
     refused = judge.rejects(both.features).tolist()
-    refused = [no and loaded.source(source).gate == "enforce" for no, source in zip(refused, both.sources, strict=True)]
+    refused = [no and loaded.enforces_gate(source) for no, source in zip(refused, both.sources, strict=True)]
     usable, rejects = (both.only([row for row, no in enumerate(refused) if no == side]) for side in (False, True))
 
     if learner.rules.query == "paper":

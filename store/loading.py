@@ -61,6 +61,9 @@ class Loaded:
     def source(self, name: str) -> SourceSettings:
         return self.sources.get(name) or SourceSettings()
 
+    def enforces_gate(self, source: str) -> bool:
+        return self.source(source).gate == "enforce"
+
     def verdicts(self, frames: Features, enforce: bool = True) -> list[Judgement]:
         return self.judge.judge(frames, self.names, self.learner.settings.novelty_threshold, enforce)
 

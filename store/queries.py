@@ -56,9 +56,7 @@ def lease(stores: Stores, loaded: Loaded, caller: Caller, why: Mapping[str, str]
 
     queries = []
     for row in granted:
-        (judgement,) = loaded.verdicts(
-            loaded.unpack([copies[row.frame_id].features]), loaded.source(row.source).gate == "enforce"
-        )
+        (judgement,) = loaded.verdicts(loaded.unpack([copies[row.frame_id].features]), loaded.enforces_gate(row.source))
         link = image_url(learner.name, row.frame_id)
         about = dict(frames.origin_of(row)) | dict(judgement)
         queries.append(

@@ -20,6 +20,7 @@ ShelfName = Literal["pool", "quarantine"]
 SHELVES: tuple[ShelfName, ...] = ("pool", "quarantine")
 Part = Literal["record", "image", "thumbnail", "source"]
 RECENT_FRAMES = 48
+REMOVED_AT_ONCE = 500  # Redis serves nobody else while a script runs
 _SCRIPT = files(__package__).joinpath("shelf.lua").read_text()
 
 
@@ -35,7 +36,7 @@ class Shelf:
     def __init__(self, stores: Stores, learner: Learner, name: ShelfName) -> None:
         self.name = name
         self._redis: Any = stores.redis  # the library types each reply as possibly awaitable
-        self._prefix = f"{redis_prefix(learner.id)}{name}:"
+        self._prefix = _shelf_prefix(learner.id, name)
         self._tag = learner.features_tag
         self.capacity = learner.settings.pool_size if name == "pool" else learner.settings.quarantine_size
         self._budget, self._max_age = stores.settings.pool_bytes, learner.settings.max_frame_age
@@ -57,8 +58,8 @@ class Shelf:
         self.add([])
 
     def remove(self, ids: Sequence[str]) -> None:
-        for start in range(0, len(ids), 500):  # Redis serves nobody else while a script runs
-            self._run("remove", *ids[start : start + 500])
+        for start in range(0, len(ids), REMOVED_AT_ONCE):
+            self._run("remove", *ids[start : start + REMOVED_AT_ONCE])
 
     def refresh(self, features: dict[str, bytes]) -> None:
         """Replaces the features of those frames that are still there."""
@@ -122,11 +123,15 @@ def forget_learner(stores: Stores, learner_id: str) -> None:
     """Removes all that Redis holds of a deleted learner."""
     redis: Any = stores.redis
     for name in SHELVES:
-        prefix = f"{redis_prefix(learner_id)}{name}:"
-        while ids := redis.zrange(prefix + "time", 0, 499):
+        prefix = _shelf_prefix(learner_id, name)
+        while ids := redis.zrange(prefix + "time", 0, REMOVED_AT_ONCE - 1):
             redis.register_script(_SCRIPT)(args=["remove", prefix, *ids])
     for key in redis.scan_iter(redis_prefix(learner_id) + "*", count=1000):
         redis.unlink(key)
+
+
+def _shelf_prefix(learner_id: str, name: ShelfName) -> str:
+    return f"{redis_prefix(learner_id)}{name}:"
 
 
 def _text(values: list[bytes]) -> list[str]:
