@@ -24,6 +24,7 @@ class Query(Judgement, Origin):
     frame_id: str
     image_url: str
     why: str
+    audit: bool = Field(default=False, description="Sampled at random to measure accuracy, so nothing is suggested.")
     expires_at: datetime
 
 

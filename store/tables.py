@@ -88,6 +88,8 @@ class ClassRow(Table):
     learner_id: Mapped[Owner]
     name: Mapped[str]
     key: Mapped[str]
+    note: Mapped[str | None]
+    """For labelers."""
 
 
 class FrameRow(Table):
@@ -163,6 +165,25 @@ class ChangeRow(Table):
     at: Mapped[Created]
 
 
+class AuditRow(Table):
+    """The first answer to a frame that was sampled at random, beside what its camera was told."""
+
+    __tablename__ = "audits"
+    __table_args__ = (UniqueConstraint("learner_id", "frame_id"), IDS_NEVER_REUSED)
+    id: Mapped[Id]
+    learner_id: Mapped[Owner]
+    frame_id: Mapped[str]
+    told_class_id: Mapped[int | None]
+    told_verdict: Mapped[str]
+    told_at_revision: Mapped[int]
+    examples: Mapped[int | None]
+    """How many the learner had when it was answered."""
+    right: Mapped[bool | None]
+    """Null until it is answered."""
+    background: Mapped[bool] = mapped_column(default=False)
+    answered_at: Mapped[datetime | None]
+
+
 class WeightsRow(Table):
     """Stored once, however many learners start from them."""
 
@@ -214,6 +235,8 @@ class TrainingRow(Table):
     device: Mapped[str | None]
     buffer_size: Mapped[int | None]
     synthetic_images: Mapped[int | None]
+    synthetic_sheet: Mapped[bytes | None] = mapped_column(deferred=True)
+    """Some of those images, as one JPEG."""
     scores: Mapped[dict[str, Any] | None]
     reason: Mapped[str | None]
     model_version: Mapped[int | None]

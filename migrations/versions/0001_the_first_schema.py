@@ -31,6 +31,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_weights")),
     )
     op.create_table(
+        "audits",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("learner_id", sa.String(), nullable=False),
+        sa.Column("frame_id", sa.String(), nullable=False),
+        sa.Column("told_class_id", sa.Integer(), nullable=True),
+        sa.Column("told_verdict", sa.String(), nullable=False),
+        sa.Column("told_at_revision", sa.Integer(), nullable=False),
+        sa.Column("examples", sa.Integer(), nullable=True),
+        sa.Column("right", sa.Boolean(), nullable=True),
+        sa.Column("background", sa.Boolean(), nullable=False),
+        sa.Column("answered_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["learner_id"], ["learners.id"], name=op.f("fk_audits_learner_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_audits")),
+        sa.UniqueConstraint("learner_id", "frame_id", name=op.f("uq_audits_learner_id_frame_id")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "calibrations",
         sa.Column("learner_id", sa.String(), nullable=False),
         sa.Column("label_revision", sa.Integer(), nullable=False),
@@ -50,6 +67,7 @@ def upgrade() -> None:
         sa.Column("learner_id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("key", sa.String(), nullable=False),
+        sa.Column("note", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(
             ["learner_id"], ["learners.id"], name=op.f("fk_classes_learner_id"), ondelete="CASCADE"
         ),
@@ -148,6 +166,7 @@ def upgrade() -> None:
         sa.Column("device", sa.String(), nullable=True),
         sa.Column("buffer_size", sa.Integer(), nullable=True),
         sa.Column("synthetic_images", sa.Integer(), nullable=True),
+        sa.Column("synthetic_sheet", sa.LargeBinary(), nullable=True),
         sa.Column("scores", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("reason", sa.String(), nullable=True),
         sa.Column("model_version", sa.Integer(), nullable=True),
