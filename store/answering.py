@@ -72,8 +72,8 @@ def add_examples(stores: Stores, loaded: Loaded, caller: Caller, label: str, cop
         earlier = frames.by_frame_id(session, loaded.learner.id, [copy.frame_id for copy in copies])
     if gone := [copy.origin.name or "the image" for copy in copies if _was_removed(earlier.get(copy.frame_id))]:
         raise Conflict(
-            f"These were added under this Idempotency-Key and removed since, so nothing was saved: {', '.join(gone)}. "
-            "Use a new key to add them again."
+            "These were added before, under this Idempotency-Key or frame_id, and removed since, so nothing was "
+            f"saved: {', '.join(gone)}. Use a new one to add them again."
         )
     new = {copy.frame_id: copy for copy in copies if copy.frame_id not in earlier}
     labelled = _record(stores, loaded, caller, [Answer(frame_id=id_, label=label) for id_ in new], new, set())

@@ -93,12 +93,12 @@ def switch(
     learner_id = serving.learner.id
     with stores.sql.read() as session:
         version = loader.version(session, learner_id, number)
-    _fill_features(stores, learner_id, version)
+    fill_features(stores, learner_id, version)
     with stores.sql.read() as session:
         answers = read_answers(session, learner_id, version)
     calibrated = calibrating.fit(stores, serving, version, answers)
     while True:
-        _fill_features(stores, learner_id, version)
+        fill_features(stores, learner_id, version)
         with stores.sql.write() as session:
             learner = learners.lock(session, learner_id)
             if session.scalar(versions.lacking_features(learner_id, number).limit(1)):
@@ -110,7 +110,7 @@ def switch(
             return
 
 
-def _fill_features(stores: Stores, learner_id: str, version: Version) -> None:
+def fill_features(stores: Stores, learner_id: str, version: Version) -> None:
     while True:
         with stores.sql.read() as session:
             lacking = session.scalars(

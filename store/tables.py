@@ -116,6 +116,8 @@ class FrameRow(Table):
     """Who holds the lease, or gave the answer."""
     lease_expires_at: Mapped[datetime | None]
     why: Mapped[str | None]
+    audited: Mapped[dict[str, Any] | None]
+    """What the camera was told, while the frame waits for its answer as an audit."""
 
     class_id: Mapped[int | None] = mapped_column(ForeignKey("classes.id"), index=True)
     labeler: Mapped[str | None]
@@ -166,22 +168,28 @@ class ChangeRow(Table):
 
 
 class AuditRow(Table):
-    """The first answer to a frame that was sampled at random, beside what its camera was told."""
+    """The first answer to a frame that was sampled at random, against what its camera was told."""
 
     __tablename__ = "audits"
     __table_args__ = (UniqueConstraint("learner_id", "frame_id"), IDS_NEVER_REUSED)
     id: Mapped[Id]
     learner_id: Mapped[Owner]
     frame_id: Mapped[str]
-    told_class_id: Mapped[int | None]
-    told_verdict: Mapped[str]
-    told_at_revision: Mapped[int]
-    examples: Mapped[int | None]
-    """How many the learner had when it was answered."""
-    right: Mapped[bool | None]
-    """Null until it is answered."""
-    background: Mapped[bool] = mapped_column(default=False)
-    answered_at: Mapped[datetime | None]
+    correct: Mapped[bool]
+    background: Mapped[bool]
+    examples: Mapped[int]
+    """How many the learner had then."""
+    created_at: Mapped[Created]
+
+
+class OutboxRow(Table):
+    """An event, saved with the change that caused it, until a worker has passed it on to Redis."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (IDS_NEVER_REUSED,)
+    id: Mapped[Id]
+    learner_id: Mapped[Owner]
+    event: Mapped[dict[str, Any]]
 
 
 class WeightsRow(Table):
