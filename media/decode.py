@@ -2,15 +2,18 @@
 
 import io
 import math
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
 from ..contract.values import Box
 from .jpeg import without_metadata
+from .tones import to_rgb
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 MAX_PIXELS = 64_000_000
@@ -19,7 +22,18 @@ THUMBNAIL_SIZE = 32
 WHOLE = Box(0, 0, 1, 1)
 # The network enlarges a picture smaller than this, and JPEG's artefacts with it.
 LOSSLESS_AREA = 224 * 224
-SENSOR_DEPTHS = (10, 12, 14, 16)
+_JPEG = ("JPEG", "MPO")
+_HEIC = re.compile(rb".{4}ftyp(.{4}){0,8}?he[iv][cxms]", re.DOTALL)  # among the brands in its first box
+# By EXIF orientation. ImageOps.exif_transpose also writes the EXIF back, and fails on any malformed tag.
+_TO_UPRIGHT: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,7 @@ def decode(data: bytes, crop: Box | None = None, long_side: int = STORED_SIZE, m
         raise InvalidInput("The image is empty. Send the file's bytes, as in `curl --data-binary @photo.jpg`.")
     too_large = TooLarge(f"The image has more than {max_pixels / 1e6:g} megapixels. Scale it down before sending.")
     try:
-        file = Image.open(io.BytesIO(data), formats=FORMATS)
+        file = Image.open(io.BytesIO(data), formats=_readers(data))
         if file.width * file.height > max_pixels:
             raise too_large
         return _read(file, data, crop or WHOLE, long_side)
@@ -63,7 +77,7 @@ def decode(data: bytes, crop: Box | None = None, long_side: int = STORED_SIZE, m
         raise too_large from error
     except UnidentifiedImageError as error:
         raise InvalidInput(
-            f"This is not an image. Send the bytes of a file in one of: {', '.join(FORMATS)}."
+            f"This is not an image. Send the bytes of a file in one of: {', '.join(FORMATS)}, HEIC."
         ) from error
     except (OwlstreamError, MemoryError):
         raise
@@ -81,15 +95,17 @@ def media_type(stored_copy: bytes) -> str:
 
 
 def _read(file: Image.Image, data: bytes, crop: Box, long_side: int) -> Picture:
-    original_size = file.size
-    orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
+    if file.format not in _JPEG:
+        file.load()  # a PNG's EXIF can follow its pixels, and loading turns a TIFF upright
+    original_size, orientation = file.size, _orientation(file)
     width, height = reversed(file.size) if orientation in (5, 6, 7, 8) else file.size
     scale = long_side / max(width * (crop.right - crop.left), height * (crop.bottom - crop.top))
     if scale < 1:
         file.draft(None, (math.ceil(file.width * scale), math.ceil(file.height * scale)))
     file.load()
-    ImageOps.exif_transpose(file, in_place=True)
-    image = _to_rgb(file)
+    image = to_rgb(file)
+    if orientation in _TO_UPRIGHT:
+        image = image.transpose(_TO_UPRIGHT[orientation])
     if crop != WHOLE:
         left, top = (
             min(int(crop.left * image.width), image.width - 1),
@@ -99,21 +115,24 @@ def _read(file: Image.Image, data: bytes, crop: Box, long_side: int) -> Picture:
         image = image.crop((left, top, right, bottom))
     image.thumbnail((long_side, long_side), Image.Resampling.BICUBIC)
     untouched = image.size == original_size and orientation == 1 and file.mode in ("RGB", "L")
-    return Picture(image, data if untouched and file.format in ("JPEG", "MPO") else None)
+    return Picture(image, data if untouched and file.format in _JPEG else None)
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or image.mode.startswith("I"):
-        return _deep_grey_to_8_bits(image).convert("RGB")
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _orientation(file: Image.Image) -> object:
+    """Damaged EXIF is no reason to refuse a picture."""
+    with suppress(Exception):
+        return file.getexif().get(ExifTags.Base.Orientation, 1)
+    return 1
 
 
-def _deep_grey_to_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip these to white. Files rarely state the sensor's depth, so take the least that fits."""
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0).clip(min=0)
-    peak = float(values.max())
-    ranges = (1, 255) if image.mode == "F" else ()
-    white = next((top for top in (*ranges, *(2**bits - 1 for bits in SENSOR_DEPTHS)) if peak <= top), peak)
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+def _readers(data: bytes) -> tuple[str, ...]:
+    if not _HEIC.match(data):
+        return FORMATS
+    try:
+        import pillow_heif
+    except ImportError as error:
+        raise InvalidInput(
+            "This is a HEIC picture. Reading it needs an extra: run `pip install 'owlstream[heic]'`, or send a JPEG."
+        ) from error
+    pillow_heif.register_heif_opener(thumbnails=False)
+    return ("HEIF",)
