@@ -10,7 +10,21 @@ from ..contract.learners import DEFAULT_LEARNER, learner_path
 from ..store.stores import Stores
 from .door import Door
 from .problems import answer_with_problems
-from .routes import classes, examples, frames, health, keys, learners, oracle, sources, trainings, versions
+from .routes import (
+    classes,
+    console,
+    examples,
+    frames,
+    health,
+    keys,
+    learners,
+    oracle,
+    pool,
+    quality,
+    sources,
+    trainings,
+    versions,
+)
 from .runtime import Runtime
 
 
@@ -28,8 +42,8 @@ def create_app(stores: Stores) -> FastAPI:
     app.state.runtime = runtime
     app.add_middleware(Door, runtime=runtime)
     answer_with_problems(app)
-    for routes in (health, keys, learners):
+    for routes in (health, keys, learners, console):
         app.include_router(routes.router)
-    for routes in (frames, sources, oracle, examples, classes, trainings, versions):
+    for routes in (frames, pool, sources, oracle, examples, classes, quality, trainings, versions):
         app.include_router(routes.router, prefix=learner_path("{learner}"))
     return app

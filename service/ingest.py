@@ -10,7 +10,7 @@ from torch import Tensor
 from ..contract.errors import InvalidInput, TooLarge
 from ..contract.frames import Frame, Judged, Judgement, Origin
 from ..contract.oracle import ExamplesAdded, InvalidFile
-from ..contract.values import class_key, now
+from ..contract.values import Box, class_key, now
 from ..media.decode import Picture, decode
 from ..models.engine import BATCH_SIZE, stack_pixels
 from ..models.features import Features
@@ -39,6 +39,7 @@ class _Opened:
     origin: Origin
     picture: Picture | None
     problem: str | None = None
+    crop: Box | None = None
 
 
 async def judge_frames(runtime: Runtime, posting: Posting, learn: bool) -> Judged:
@@ -73,7 +74,8 @@ async def add_examples(runtime: Runtime, posting: Posting, caller: Caller, label
             InvalidFile(index=one.position, name=one.origin.name, reason=one.problem) for one in opened if one.problem
         ]
     if not copies:
-        raise InvalidInput(f"None of the files could be read. The first: {invalid[0].reason}")
+        several = "None of the files could be read. The first: " if len(invalid) > 1 else ""
+        raise InvalidInput(f"{several}{invalid[0].reason}")
 
     def add(loaded: Loaded) -> ExamplesAdded:
         current = copies
@@ -119,7 +121,7 @@ def _open(runtime: Runtime, loaded: Loaded, posting: Posting, upload: Upload, pu
         if not posting.uploads.is_batch:
             raise
         return _Opened(upload.position, frame_id, origin, None, str(error))
-    return _Opened(upload.position, frame_id, origin, picture)
+    return _Opened(upload.position, frame_id, origin, picture, crop=crop)
 
 
 def _judge(loaded: Loaded, source: str, opened: list[_Opened], features: Features) -> tuple[list[Frame], list[Arrival]]:
@@ -129,7 +131,7 @@ def _judge(loaded: Loaded, source: str, opened: list[_Opened], features: Feature
     for one in opened:
         row = len(arrivals)
         judgement = judgements[row] if one.picture else Judgement(verdict="invalid", reason=one.problem)
-        frames.append(Frame(id=one.frame_id, **dict(one.origin), **dict(judgement)))
+        frames.append(Frame(id=one.frame_id, crop=one.crop, **dict(one.origin), **dict(judgement)))
         if one.picture:
             arrivals.append(Arrival(frames[-1], one.picture, features[row : row + 1]))
     return frames, arrivals
