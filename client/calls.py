@@ -1,0 +1,196 @@
+"""Every call to a learner, written once. `api.py` offers them blocking and async."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any, ClassVar
+
+from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
+from ..contract.frames import DEFAULT_SOURCE, DIRECT_SOURCE, FileDetails, Frame, Judged
+from ..contract.learners import DEFAULT_LEARNER, Status, learner_path
+from ..contract.oracle import Answer, ExamplesAdded, Labelled, Labels, Queries, Query
+from ..contract.trainings import ModelVersion, Training
+from ..contract.values import LEARNER_NAME, now
+from .connection import Connection
+from .images import Channels, ImageLike, to_bytes
+from .retries import RETRIES, TryLater, pause
+from .spool import Envelope, Parcel, Spool
+from .wire import AsyncWire, BlockingWire
+
+Region = tuple[float, float, float, float]
+CATCH_UP_FRAMES = 4
+"""Spooled frames that follow each live one, so that catching up never stalls the caller for long."""
+
+
+class Calls:
+    _WIRE: ClassVar[type[AsyncWire | BlockingWire]] = BlockingWire
+
+    def __init__(
+        self,
+        url: str,
+        key: str,
+        learner: str = DEFAULT_LEARNER,
+        *,
+        spool: Spool | None = None,
+        retries: int = RETRIES,
+        timeout: float = 120,
+    ) -> None:
+        if not LEARNER_NAME.fullmatch(learner):
+            raise InvalidInput(f"{learner!r} is not a learner's name. `owlstream status` lists them.")
+        self.url, self.learner, self.spool, self.retries = url, learner, spool, retries
+        self._path, self._connection = learner_path(learner), Connection(self._WIRE, url, key, timeout)
+        self._wire = self._connection.wire
+        self._failures, self._offline_until = 0, 0.0
+
+    async def close(self) -> None:
+        await self._wire.close()
+
+    async def call(self, method: str, path: str, **options: Any) -> Any:
+        """Any call, with httpx's options. A problem document is raised as the error that it stands for.
+
+        A GET, or a call with an `Idempotency-Key` header, is repeated while the service is unavailable.
+        """
+        response = await self._connection.request(method, path, self.retries, **options)
+        return response.json() if response.content else None
+
+    async def download(self, path: str, **options: Any) -> bytes:
+        """The bytes at a path, such as an `image_url`."""
+        return (await self._connection.request("GET", path, self.retries, **options)).content
+
+    async def listed(self, path: str, **filters: str | int) -> list[Any]:
+        """Every item of a paged list."""
+        items, query = [], {"limit": 1000} | filters
+        while True:
+            page = await self.call("GET", path, params=query)
+            items += page["items"]
+            if not page["next"]:
+                return items
+            query["cursor"] = page["next"]
+
+    async def send(
+        self,
+        image: ImageLike,
+        source: str = DEFAULT_SOURCE,
+        *,
+        channels: Channels | None = None,
+        ref: str | None = None,
+        captured_at: datetime | None = None,
+        crop: Region | None = None,
+    ) -> Frame | None:
+        """Judges and pools one frame. With a spool, a frame that cannot be sent now is kept, and the answer is None."""
+        details = FileDetails.model_validate({"ref": ref, "captured_at": captured_at or now(), "crop": crop})
+        envelope = Envelope(key=uuid.uuid4().hex, source=source, details=details)
+        parcel = Parcel(envelope, await self._wire.work(partial(to_bytes, image, channels)))
+        if not self.spool:
+            return await self._deliver(parcel, self.retries)
+        if time.monotonic() >= self._offline_until:
+            with suppress(TryLater):
+                frame = await self._deliver(parcel, most_retries=0)
+                with suppress(OwlstreamError):  # they stay in the spool, and the caller still gets this answer
+                    await self._catch_up(self.spool, CATCH_UP_FRAMES, most_retries=0)
+                return frame
+        await self._wire.work(partial(self.spool.put, self.learner, parcel))
+        return None
+
+    async def flush(self, most: int | None = None) -> int:
+        """Sends the spool's frames, oldest first, and says how many left it."""
+        return await self._catch_up(self.spool, most, self.retries) if self.spool else 0
+
+    async def judge(
+        self,
+        images: Sequence[ImageLike],
+        source: str = DEFAULT_SOURCE,
+        learn: bool = True,
+        refs: Sequence[str] = (),
+        *,
+        channels: Channels | None = None,
+        captured_at: Sequence[datetime] = (),
+        crop: Region | None = None,
+    ) -> Judged:
+        """Judges a batch, and pools it unless `learn` is false. An unreadable image gets the verdict `invalid`."""
+        details = [FileDetails.model_validate({"captured_at": moment}) for moment in captured_at]
+        form = {"ref": list(refs), "captured_at": [_as_query(one)["captured_at"] for one in details]}
+        query = {"source": source, "learn": learn} | _as_query(FileDetails.model_validate({"crop": crop}))
+        return Judged.model_validate(await self._post_images("frames", images, channels, params=query, data=form))
+
+    async def add_examples(
+        self, label: str, images: Sequence[ImageLike], source: str = DIRECT_SOURCE, *, channels: Channels | None = None
+    ) -> ExamplesAdded:
+        query = {"label": label, "source": source}
+        return ExamplesAdded.model_validate(await self._post_images("examples", images, channels, params=query))
+
+    async def status(self) -> Status:
+        return Status.model_validate(await self.call("GET", self._path))
+
+    async def change_settings(self, **settings: object) -> Status:
+        return Status.model_validate(await self.call("PATCH", self._path, json={"settings": settings}))
+
+    async def ask(self, count: int) -> list[Query]:
+        leased = await self.call("POST", f"{self._path}/oracle/queries", json={"count": count})
+        return Queries.model_validate(leased).queries
+
+    async def answer(self, answers: Sequence[Answer]) -> Labelled:
+        body = Labels(labels=list(answers)).model_dump()  # the same answers twice count once
+        return Labelled.model_validate(await self._post_once("oracle/labels", json=body))
+
+    async def upload_model(self, weights: bytes, class_names: bytes | None = None, **details: str) -> ModelVersion:
+        """Waits while every example is embedded again, however long that takes."""
+        files = {"file": weights} | ({} if class_names is None else {"classes": class_names})
+        return ModelVersion.model_validate(
+            await self.call("POST", f"{self._path}/models", data=details, files=files, timeout=None)
+        )
+
+    async def start_training(self) -> Training:
+        return Training.model_validate(await self._post_once("trainings"))
+
+    async def training(self, training_id: int) -> Training:
+        return Training.model_validate(await self.call("GET", f"{self._path}/trainings/{training_id}"))
+
+    async def _post_once(self, path: str, **options: Any) -> Any:
+        return await self.call("POST", f"{self._path}/{path}", headers={"Idempotency-Key": uuid.uuid4().hex}, **options)
+
+    async def _post_images(
+        self, path: str, images: Sequence[ImageLike], channels: Channels | None, **options: Any
+    ) -> Any:
+        if isinstance(images, str | bytes) or not hasattr(images, "__iter__") or getattr(images, "ndim", 4) < 4:
+            raise InvalidInput("Give a list of images, as in [image].")
+        encoded = await self._wire.work(lambda: [to_bytes(image, channels) for image in images])
+        files = [("files", (str(position), data)) for position, data in enumerate(encoded)]
+        return await self._post_once(path, files=files, **options)
+
+    async def _deliver(self, parcel: Parcel, most_retries: int) -> Frame:
+        envelope = parcel.envelope
+        try:
+            response = await self._connection.request(
+                "POST",
+                f"{self._path}/frames",
+                most_retries,
+                params={"source": envelope.source} | _as_query(envelope.details),
+                headers={"Idempotency-Key": envelope.key},
+                content=parcel.image,
+            )
+        except TryLater as error:
+            self._offline_until = time.monotonic() + max(error.retry_after, 0) + pause(self._failures)
+            self._failures += 1
+            raise
+        self._failures, self._offline_until = 0, 0.0
+        return Judged.model_validate_json(response.content).frames[0]
+
+    async def _catch_up(self, spool: Spool, most: int | None, most_retries: int) -> int:
+        sent = 0
+        while sent != most and (oldest := await self._wire.work(partial(spool.oldest, self.learner))):
+            number, parcel = oldest
+            with suppress(InvalidInput, TooLarge):  # it will never be taken, and must not block the rest
+                if (await self._deliver(parcel, most_retries)).pool == "unavailable":
+                    raise TryLater("The service cannot pool frames now, so the spool keeps them.")
+            await self._wire.work(partial(spool.remove, number))
+            sent += 1
+        return sent
+
+
+def _as_query(details: FileDetails) -> dict[str, str]:
+    given = details.model_dump(mode="json", exclude_none=True)
+    return given | ({"crop": ",".join(map(str, details.crop))} if details.crop else {})

@@ -1,0 +1,50 @@
+"""When a failed request is sent again, and how long to wait first."""
+
+import random
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from ..contract.errors import OwlstreamError, Unavailable
+from ..contract.values import now
+
+RETRIES = 4
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 10.0
+LONGEST_RETRY_AFTER = 60.0
+"""A call that is asked to wait longer fails instead."""
+_PASSING_STATUSES = (408, 429, 502, 503, 504)
+_ERRORS = {kind.status: kind for kind in OwlstreamError.__subclasses__()}
+
+
+class TryLater(Unavailable):
+    """`retry_after` is the seconds that the service asked for. `arrived` is false if it cannot have seen the call."""
+
+    def __init__(self, message: str, retry_after: float = 0, arrived: bool = True) -> None:
+        super().__init__(message)
+        self.retry_after, self.arrived = retry_after, arrived
+
+
+def pause(failures: int) -> float:
+    """Doubles, with jitter, so that cameras that lost the service together do not return together."""
+    return min(FIRST_PAUSE * 2 ** min(failures, 16), LONGEST_PAUSE) * random.uniform(0.5, 1)
+
+
+def is_repeatable(request: httpx.Request) -> bool:
+    return request.method in ("GET", "HEAD") or "Idempotency-Key" in request.headers
+
+
+def error_for(response: httpx.Response, url: str) -> OwlstreamError:
+    is_problem = response.headers.get("content-type") == "application/problem+json"
+    detail = response.json()["detail"] if is_problem else f"{url} answered {response.status_code}."
+    if response.status_code in _PASSING_STATUSES:
+        return TryLater(detail, _seconds(response.headers.get("retry-after", "")))
+    return _ERRORS.get(response.status_code, OwlstreamError)(detail)
+
+
+def _seconds(retry_after: str) -> float:
+    with suppress(ValueError):
+        return int(retry_after)
+    with suppress(ValueError, TypeError):
+        return (parsedate_to_datetime(retry_after) - now()).total_seconds()
+    return 0
