@@ -2,12 +2,13 @@
 
 import logging
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy.orm import Session
 
-from ..contract.errors import Conflict, InvalidInput, NotFound, Unauthenticated
+from ..contract.errors import Conflict, InvalidInput, NotFound, Unauthenticated, Unavailable
 from ..contract.learners import DEFAULT_LEARNER, NewKey, NewLearner
 from ..contract.tasks import TRAIN_QUEUE
 from ..migrations.upgrade import upgrade
@@ -18,11 +19,11 @@ from ..store.stores import Stores
 from . import local
 from .console import say
 
-SHUTDOWN_SECONDS = 8
+logger = logging.getLogger(__name__)
 IDLE_TRAINER_KIB = 1536 * 1024
 
 
-def prepare_database(settings: Settings, remember_key: bool = False) -> str | None:
+def prepare_database(settings: Settings, remember_key: bool = False, may_print_key: bool = True) -> str | None:
     """Migrates, and makes sure of an admin key, and gives the one that it remembers. Safe to run twice at once."""
     sql = Database(settings.database)
     upgrade(sql)
@@ -33,7 +34,11 @@ def prepare_database(settings: Settings, remember_key: bool = False) -> str | No
                 keys.admit_admin(session, settings.admin_key.get_secret_value())
             if remember_key:
                 return _remembered_key(session, local.key_file(settings))
-            if not keys.has_admin(session):
+            if keys.has_admin(session):
+                return None
+            if not may_print_key:
+                logger.warning("There is no admin key. Set OWLSTREAM_ADMIN_KEY, or run `owlstream migrate` for one.")
+            else:
                 say(f"The first admin key, shown only this once: {keys.create(session, NewKey(role='admin')).key}")
         return None
     finally:
@@ -51,29 +56,21 @@ def _remembered_key(session: Session, file: Path) -> str:
 
 def run_api(settings: Settings) -> None:
     stores = Stores.open(settings)
-    prepare_database(settings)
+    settings.start_logging()
+    prepare_database(settings, may_print_key=sys.stdout.isatty())
 
-    import uvicorn
-
-    from ..service.app import create_app
+    from ..service.server import serve
     from ..store.switching import create_learner
 
     try:
         with stores.sql.read() as session:
             learners.find(session, DEFAULT_LEARNER)
     except NotFound:
-        say(f"Loading the backbone {settings.backbone}.")
+        logger.info("Loading the backbone %s.", settings.backbone)
         with suppress(Conflict):  # another replica was quicker
             create_learner(stores, NewLearner(name=DEFAULT_LEARNER))
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    uvicorn.run(
-        create_app(stores),
-        host=settings.host,
-        port=settings.port,
-        log_level="warning",
-        timeout_keep_alive=75,  # longer than clients keep theirs, so that none sends into a closing connection
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-    )
+    if not serve(stores):
+        raise Unavailable("The API could not start. Its log has the cause.")
 
 
 def check_worker(settings: Settings, require_cuda: bool) -> None:
@@ -86,9 +83,11 @@ def check_worker(settings: Settings, require_cuda: bool) -> None:
 
 
 def run_worker(queue: str) -> None:
+    Settings().start_logging()  # Celery warns of some things before it sets up its own
+
     from ..workers.app import app
 
-    options = [f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h", "--concurrency=1", "--loglevel=WARNING"]
+    options = [f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h", "--concurrency=1"]
     if queue == TRAIN_QUEUE:  # a fresh child gives back the memory that a training took
         options.append(f"--max-memory-per-child={IDLE_TRAINER_KIB}")
     app.worker_main(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])

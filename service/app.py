@@ -7,12 +7,13 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from ..contract.learners import DEFAULT_LEARNER, learner_path
-from ..store.stores import Stores
 from .door import Door
 from .problems import answer_with_problems
+from .reporting import reporting
 from .routes import (
     classes,
     console,
+    events,
     examples,
     frames,
     health,
@@ -26,24 +27,26 @@ from .routes import (
     versions,
 )
 from .runtime import Runtime
+from .tracing import Tracing
 
 
-def create_app(stores: Stores) -> FastAPI:
+def create_app(runtime: Runtime) -> FastAPI:
     """The database must be migrated and hold the default learner."""
-    runtime = Runtime(stores)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await runtime.learners.fresh(DEFAULT_LEARNER)
-        yield
+        async with reporting(runtime):
+            yield
 
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="owlstream", version=version("owlstream"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.runtime = runtime
     app.add_middleware(Door, runtime=runtime)
+    app.add_middleware(Tracing, meter=runtime.meter)  # added last, so it runs first
     answer_with_problems(app)
     for routes in (health, keys, learners, console):
         app.include_router(routes.router)
-    for routes in (frames, pool, sources, oracle, examples, classes, quality, trainings, versions):
+    for routes in (frames, events, pool, sources, oracle, examples, classes, quality, trainings, versions):
         app.include_router(routes.router, prefix=learner_path("{learner}"))
     return app

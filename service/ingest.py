@@ -1,7 +1,7 @@
 """A frame's way from the request to its verdict, or to an example."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from redis import RedisError
@@ -20,6 +20,7 @@ from ..store.frames import Copy
 from ..store.keys import Caller
 from ..store.loading import Loaded
 from ..store.pooling import Arrival
+from .meter import Stopwatch
 from .runtime import Runtime
 from .uploads import Upload, Uploads
 
@@ -30,6 +31,7 @@ class Posting:
     source: str
     uploads: Uploads
     idempotency_key: str | None
+    watch: Stopwatch = field(default_factory=Stopwatch)
 
 
 @dataclass(frozen=True)
@@ -43,25 +45,30 @@ class _Opened:
 
 
 async def judge_frames(runtime: Runtime, posting: Posting, learn: bool) -> Judged:
-    loaded, stale = await runtime.learners.fresh_or_last(posting.learner)
+    with posting.watch.stage("load"):
+        loaded, stale = await runtime.learners.fresh_or_last(posting.learner)
     frames: list[Frame] = []
     redis_answers = True
     async for opened, features in _measured(runtime, loaded, posting, purpose="frame"):
-        judged, arrivals = await runtime.compute(partial(_judge, loaded, posting.source, opened, features))
+        with posting.watch.stage("judge"):
+            judged, arrivals = await runtime.compute(partial(_judge, loaded, posting.source, opened, features))
         frames += judged
         if learn and redis_answers:
-            redis_answers = await runtime.in_redis(partial(_store, runtime, loaded, posting, judged, arrivals))
+            with posting.watch.stage("store"):
+                redis_answers = await runtime.in_redis(partial(_store, runtime, loaded, posting, judged, arrivals))
         if learn and not redis_answers:
             for arrival in arrivals:
                 arrival.frame.pool, arrival.frame.duplicate_of = "unavailable", None
     learner = loaded.learner
-    return Judged(
+    answer = Judged(
         model_version=learner.model_version,
         calibration=learner.calibration,
         label_revision=learner.label_revision,
         stale=stale,
         frames=frames,
     )
+    runtime.meter.count_frames(learner.id, posting.source, answer, posting.watch)
+    return answer
 
 
 async def add_examples(runtime: Runtime, posting: Posting, caller: Caller, label: str) -> ExamplesAdded:
@@ -101,11 +108,14 @@ async def _measured(
         return opened, stack_pixels(pictures, engine.input_size) if pictures else None
 
     for start in range(0, len(files), BATCH_SIZE):
-        opened, pixels = await runtime.compute(partial(prepare, files[start : start + BATCH_SIZE]))
+        with posting.watch.stage("decode"):
+            opened, pixels = await runtime.compute(partial(prepare, files[start : start + BATCH_SIZE]))
         if pixels is None:
-            yield opened, Features.none(engine.dimensions)
+            features = Features.none(engine.dimensions)
         else:
-            yield opened, await runtime.batcher.measure(engine, pixels, loaded.reads_all_layers)
+            with posting.watch.stage("encode"):
+                features = await runtime.batcher.measure(engine, pixels, loaded.reads_all_layers)
+        yield opened, features
 
 
 def _open(runtime: Runtime, loaded: Loaded, posting: Posting, upload: Upload, purpose: str) -> _Opened:

@@ -17,8 +17,8 @@ from ..contract.errors import OwlstreamError, describe_invalid
 logger = logging.getLogger(__name__)
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _ROUTING = {
-    404: "There is nothing at this path. /openapi.json lists the calls.",
-    405: "This path does not take that method. /openapi.json lists the calls.",
+    404: "There is nothing at this path. /docs lists the calls.",
+    405: "This path does not take that method. /docs lists the calls.",
 }
 
 
@@ -48,7 +48,7 @@ def problem_for(error: BaseException) -> JSONResponse:
             return problem(404, "What this call needs was deleted while it ran. Check that the learner still exists.")
         case ClientDisconnect():
             return problem(400, "The connection closed before the body ended. Send the request again.")
-    return problem(500, "The service failed unexpectedly. Its log has the cause.")
+    return problem(500, "The service failed unexpectedly. Its log has the cause, under the header `X-Request-ID`.")
 
 
 def answer_with_problems(app: FastAPI) -> None:
@@ -62,6 +62,5 @@ def answer_with_problems(app: FastAPI) -> None:
         RedisError,
         NoResultFound,
         ClientDisconnect,
-        Exception,
     ):
         app.add_exception_handler(kind, handle)

@@ -1,4 +1,4 @@
-"""What cameras have sent lately: a bounded log of verdicts, and counters for each source. All in Redis."""
+"""What cameras have sent lately: a bounded log of verdicts, and counters and events for each source, in Redis."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from typing import Any
 
 from ..contract.frames import Frame
 from ..contract.values import now
+from . import counters
+from .events import run_publishing
 from .stores import Stores, redis_prefix
 
 LOGGED_FRAMES = 5000
@@ -32,16 +34,16 @@ class SourceActivity:
 class Activity:
     def __init__(self, stores: Stores, learner_id: str) -> None:
         self._redis: Any = stores.redis
-        self._prefix = redis_prefix(learner_id)
+        self._stores, self._learner_id, self._prefix = stores, learner_id, redis_prefix(learner_id)
 
     def log(self, source: str, frames: Sequence[Frame]) -> None:
         time, window = now(), timedelta(minutes=RATE_MINUTES)
-        values: list[str | float] = [self._prefix, source, time.timestamp(), _minute(time)]
-        values += [LOGGED_FRAMES, MOST_SOURCES, 60 * (RATE_MINUTES + 1)]
+        values: list[str | float] = [source, _minute(time), LOGGED_FRAMES, MOST_SOURCES]
+        values += [60 * RATE_MINUTES, self._stores.settings.steady_frames]
         for frame in frames:
             live = time - (frame.captured_at or time) < window
-            values += [frame.id, frame.verdict, int(live), frame.model_dump_json()]
-        self._redis.register_script(_SCRIPT)(args=values)
+            values += [frame.id, frame.verdict, frame.class_id or "", frame.pool, int(live), frame.model_dump_json()]
+        run_publishing(self._redis, self._learner_id, _SCRIPT, *values)
 
     def frames(self) -> list[Frame]:
         return [Frame.model_validate_json(record) for record in self._redis.hvals(self._prefix + "log")]
@@ -62,7 +64,7 @@ class Activity:
         for source, _ in seen:
             for key in self._counter_keys(source.decode(), time):
                 reading.hgetall(key)
-        counts = (Counter({verdict.decode(): int(n) for verdict, n in reply.items()}) for reply in reading.execute())
+        counts = map(counters.as_counter, reading.execute())
         found = {}
         for source, last_seen in seen:
             totals, *minutes = (next(counts) for _ in range(RATE_MINUTES + 1))
@@ -74,17 +76,14 @@ class Activity:
         return found
 
     def forget(self, source: str) -> bool:
-        self._redis.delete(*self._counter_keys(source, now()))
+        counters.forget(self._stores, self._learner_id, source)
+        self._redis.delete(f"{self._prefix}watch:{source}", *self._counter_keys(source, now()))
         return bool(self._redis.zrem(self._prefix + "seen", source))
 
     def _counter_keys(self, source: str, time: datetime) -> list[str]:
         """Its totals, then each minute, latest first."""
         minutes = (f"{self._prefix}minute:{_minute(time) - age}:{source}" for age in range(RATE_MINUTES))
         return [f"{self._prefix}totals:{source}", *minutes]
-
-
-def learners_with_activity(stores: Stores) -> set[str]:
-    return {key.decode().split(":")[2] for key in stores.redis.scan_iter(redis_prefix("*") + "seen", count=1000)}
 
 
 def _minute(time: datetime) -> int:

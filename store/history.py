@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from ..contract.oracle import LabelChange
 from ..contract.values import Page, now
-from . import learners
+from . import learners, outbox
 from .database import Database
 from .keys import Caller
 from .paging import Paging
@@ -41,6 +41,8 @@ class Edit:
         if class_:
             row.class_id, row.label = class_.id, class_.name
         self.session.add(row)
+        if change == "class_created":
+            outbox.add(self.session, self.learner.id, "class_created", class_id=row.class_id, label=row.label)
 
     def sign(self, frame: FrameRow) -> None:
         """Marks the frame's answer as the caller's."""

@@ -1,10 +1,12 @@
 """What can be set for a whole installation, by OWLSTREAM_* variables."""
 
 from pathlib import Path
+from typing import Literal
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from ..contract import logs
 from ..media.decode import MAX_PIXELS
 
 PREFIX = "OWLSTREAM_"
@@ -33,6 +35,21 @@ class Settings(BaseSettings):
     stale_after: float = Field(default=2, gt=0)
     pool_bytes: int = Field(default=1024 * MIB, ge=1)
     training_lease: float = Field(default=60, ge=1)
+
+    steady_frames: int = Field(default=3, ge=1, le=10_000)
+    max_event_streams: int = Field(default=256, ge=1)
+    metric_sources: int = Field(default=200, ge=0, le=10_000)
+    log_format: logs.LogFormat = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("log_format", "log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, word: str) -> str:
+        return word.lower()
+
+    def start_logging(self) -> None:
+        secrets = [self.admin_key.get_secret_value()] if self.admin_key else []
+        logs.configure(self.log_format, self.log_level.upper(), secrets)
 
     @property
     def database(self) -> str | Path:

@@ -27,6 +27,7 @@ end
 local function evict(shelf)
   local source = redis.call('ZRANGE', shelf .. 'sizes', -1, -1)[1]
   remove(shelf, redis.call('ZRANGE', shelf .. 'keep:' .. source, 0, 0)[1])
+  redis.call('INCR', shelf .. 'evictions')
 end
 
 local operation, shelf = ARGV[1], ARGV[2]

@@ -7,10 +7,12 @@ Under a shelf's prefix, hashes by frame id hold each part of a frame (`record`, 
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any, Literal
 
 from ..contract.frames import Frame
+from ..contract.overview import ShelfFigures
 from ..contract.values import now
 from ..models.retention import keep_score
 from .learners import Learner
@@ -43,6 +45,12 @@ class Shelf:
 
     def __len__(self) -> int:
         return self._redis.zcard(self._prefix + "time")
+
+    def figures(self) -> ShelfFigures:
+        reading = self._redis.pipeline().zcard(self._prefix + "time").get(self._prefix + "evictions")
+        size, evictions, oldest = reading.zrange(self._prefix + "time", 0, 0, withscores=True).execute()
+        oldest_at = datetime.fromtimestamp(oldest[0][1], UTC) if oldest else None
+        return ShelfFigures(size=size, capacity=self.capacity, oldest_at=oldest_at, evictions=evictions or 0)
 
     def add(self, items: Sequence[Shelved]) -> list[bool]:
         """Evicts down to the bounds, and says of each item whether it is still there."""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import redis.asyncio
+import redis.asyncio.retry
 from redis import Redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -36,6 +38,16 @@ def connect_redis(url: str) -> Redis:
     # A camera is waiting, and the library's own retries can take a minute.
     return Redis.from_url(
         url, socket_timeout=REDIS_TIMEOUT, socket_connect_timeout=REDIS_TIMEOUT, retry=Retry(NoBackoff(), 0)
+    )
+
+
+def connect_async_redis(url: str, connections: int) -> redis.asyncio.Redis:
+    return redis.asyncio.Redis.from_url(
+        url,
+        max_connections=connections,
+        socket_timeout=REDIS_TIMEOUT,
+        socket_connect_timeout=REDIS_TIMEOUT,
+        retry=redis.asyncio.retry.Retry(NoBackoff(), 1),  # once, for a connection that a restart has closed
     )
 
 

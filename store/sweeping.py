@@ -5,18 +5,18 @@ from datetime import timedelta
 from sqlalchemy import delete, select
 
 from ..contract.values import now
-from . import frames, learners, versions
-from .activity import learners_with_activity
+from . import frames, learners, presence, versions
 from .learners import Learner
 from .shelf import both_shelves, forget_learner
-from .stores import Stores
+from .stores import Stores, redis_prefix
 from .tables import FrameRow, SkipRow
 
 LATE_ANSWERS, SKIPS_LAST = timedelta(days=1), timedelta(days=30)
 
 
 def sweep(stores: Stores) -> None:
-    in_redis = learners_with_activity(stores)  # read first, so that a learner created meanwhile is not missed
+    # Read first, so that a learner created meanwhile is not taken for a deleted one.
+    in_redis = {key.decode().split(":")[2] for key in stores.redis.scan_iter(redis_prefix("*") + "*", count=1000)}
     with stores.sql.read() as session:
         living = learners.every(session)
     for deleted in in_redis - {learner.id for learner in living}:
@@ -25,6 +25,7 @@ def sweep(stores: Stores) -> None:
         _unshelve_answered(stores, learner)
         _drop_finished_queries(stores, learner)
         versions.prune(stores.sql, learner)
+    presence.forget_the_gone(stores)
 
 
 def _unshelve_answered(stores: Stores, learner: Learner) -> None:

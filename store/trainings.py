@@ -1,18 +1,21 @@
 """Trainings. The row is the truth: who holds it, until when, and how it ended."""
 
+import logging
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import cast
 
 from sqlalchemy import Select, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, object_session
 
 from ..contract.errors import Conflict, NotFound
 from ..contract.trainings import UNFINISHED, Training, TrainingState
 from ..contract.values import Page, now
-from . import learners
+from . import learners, outbox
 from .paging import Paging
 from .tables import LearnerRow, TrainingRequestRow, TrainingRow
 
+logger = logging.getLogger(__name__)
 MOST_ATTEMPTS = 3
 
 
@@ -96,6 +99,7 @@ def claim(session: Session, learner_id: str, device: str, lease: float) -> Claim
     row.state, row.device, row.started_at, row.label_revision = "running", device, now(), learner.label_revision
     row.attempts, row.stage, row.progress, row.model_version = row.attempts + 1, None, 0, None
     extend_lease(row, lease)
+    logger.info("Training %d of %s starts on %s, attempt %d.", row.id, learner.name, device, row.attempts)
     return Claim(row.id, learner_id, learner.name, row.attempts)
 
 
@@ -116,3 +120,6 @@ def finish(row: TrainingRow, state: TrainingState, reason: str) -> None:
     row.state, row.reason, row.finished_at, row.lease_expires_at = state, reason, now(), None
     if state in ("promoted", "declined"):
         row.progress = 1
+    ending = {"training_id": row.id, "state": state, "reason": reason, "model_version": row.model_version}
+    outbox.add(cast(Session, object_session(row)), row.learner_id, "training_ended", **ending)
+    logger.info("Training %d ends as %s. %s", row.id, state, reason)

@@ -9,13 +9,16 @@ from typing import Any
 
 from celery import Celery, signals
 
+from ..contract.logs import request_id
 from ..contract.tasks import TRAIN_TASK, UPKEEP_TASK
 from ..store.settings import Settings
 from ..store.stores import Stores, redis_url
-from .schedule import start_ticking
+from .schedule import start_announcing, start_ticking
 
 # Cameras come first on a machine that also serves them.
 NICENESS = 10
+# Only the main process knows its queues, and only its children know their device.
+_QUEUES = "_OWLSTREAM_WORKER_QUEUES"
 
 
 @cache
@@ -38,7 +41,6 @@ app.conf.update(
     worker_disable_prefetch=True,
     worker_proc_alive_timeout=120,
     worker_enable_remote_control=False,
-    worker_log_format="%(asctime)s %(levelname)s %(name)s: %(message)s",
 )
 
 
@@ -56,10 +58,28 @@ def upkeep(learner_name: str) -> None:
     keep_up(_stores(), learner_name)
 
 
+@signals.setup_logging.connect
+def _start_logging(**_: Any) -> None:
+    Settings().start_logging()
+
+
+@signals.task_prerun.connect
+def _name_the_job(task_id: str, **_: Any) -> None:
+    request_id.set(task_id)
+
+
+@signals.celeryd_after_setup.connect
+def _pass_on_queues(**_: Any) -> None:
+    os.environ[_QUEUES] = ",".join(app.amqp.queues.consume_from)
+
+
 @signals.worker_process_init.connect
 def _prepare_child(**_: Any) -> None:
     os.nice(NICENESS)
+    from ..models.engine import best_device
     from . import training, upkeep  # noqa: F401 (torch takes seconds to import, which the first job should not wait for)
+
+    start_announcing(_stores(), os.environ[_QUEUES].split(","), best_device().type)
 
 
 @signals.worker_ready.connect

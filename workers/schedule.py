@@ -2,17 +2,22 @@
 
 import itertools
 import logging
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from redis import RedisError
 
 from ..contract.errors import OwlstreamError
+from ..contract.overview import Process
 from ..contract.tasks import TRAIN_QUEUE, TRAIN_TASK, UPKEEP_QUEUE, UPKEEP_TASK
-from ..store import learners, trainings
+from ..contract.values import now
+from ..store import learners, outbox, presence, trainings
 from ..store.due import due, enough_is_new
 from ..store.learners import Learner
+from ..store.silence import announce_silence
 from ..store.stores import Stores
 from ..store.sweeping import sweep
 
@@ -26,6 +31,20 @@ Send = Callable[[str, str, str], object]
 
 def start_ticking(stores: Stores, send: Send) -> None:
     threading.Thread(target=_tick_for_ever, args=(stores, send), name="tick", daemon=True).start()
+
+
+def start_announcing(stores: Stores, queues: Sequence[str], device: str) -> None:
+    """From a pool's child, under its parent's name, which the child that replaces it has too."""
+    name = presence.process_name(os.getppid())
+
+    def announce_for_ever() -> None:
+        while True:
+            with suppress(RedisError):
+                for queue in queues:
+                    presence.announce(stores, Process(name=name, role=queue, device=device, seen_at=now()))
+            time.sleep(presence.BEAT_SECONDS)
+
+    threading.Thread(target=announce_for_ever, name="presence", daemon=True).start()
 
 
 def tick(stores: Stores, send: Send) -> None:
@@ -50,10 +69,12 @@ def _queue_training(stores: Stores, learner: Learner) -> None:
 
 
 def _tick_for_ever(stores: Stores, send: Send) -> None:
-    last_failure = None
+    last_failure, watching_since = None, now()
     for count in itertools.count():
         try:
             tick(stores, send)
+            outbox.relay(stores)
+            announce_silence(stores, watching_since)
             if count % TICKS_A_SWEEP == 0:
                 sweep(stores)
             last_failure = None
@@ -62,5 +83,5 @@ def _tick_for_ever(stores: Stores, send: Send) -> None:
                 logger.warning(
                     "Scheduling is paused: %s", error, exc_info=not isinstance(error, OwlstreamError | RedisError)
                 )
-            last_failure = type(error)
+            last_failure, watching_since = type(error), now()
         time.sleep(TICK_SECONDS)

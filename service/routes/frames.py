@@ -1,4 +1,3 @@
-import time
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -11,6 +10,7 @@ from ...store.browsing import FrameFilter, Order
 from ...store.shelf import ShelfName
 from .. import ingest, uploads
 from ..access import Camera, IdempotencyKey, Labeler, LearnerName, Paged, Service, TheLearner
+from ..meter import Stopwatch
 
 router = APIRouter(tags=["frames"])
 
@@ -41,10 +41,9 @@ async def post_frames(
 ) -> Judged:
     """Judges each image and, unless `learn` is false, pools it."""
     with service.place_in_queue():
-        files, started = await uploads.read_uploads(request, service.settings.max_files), time.perf_counter()
-        judged = await ingest.judge_frames(service, ingest.Posting(name, source, files, key), learn)
-    service.metrics.count(name, judged, time.perf_counter() - started)
-    return judged
+        with (watch := Stopwatch()).stage("body"):
+            files = await uploads.read_uploads(request, service.settings.max_files)
+        return await ingest.judge_frames(service, ingest.Posting(name, source, files, key, watch), learn)
 
 
 @router.get("/frames")

@@ -1,8 +1,11 @@
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.concurrency import run_in_threadpool
 
 from ...contract.learners import DEFAULT_LEARNER
+from ...contract.overview import Overview
 from ..access import Service, Viewer
+from ..metrics import as_prometheus
 
 router = APIRouter(tags=["operations"])
 
@@ -19,6 +22,14 @@ async def ready(service: Service) -> dict[str, str]:
     return {"status": "ready"}
 
 
+@router.get("/v1/status")
+async def get_overview(caller: Viewer, service: Service) -> Overview:
+    """The stores, the processes and each learner's figures. It answers while a store is down."""
+    return await service.surveyor.overview(caller.learner)
+
+
 @router.get("/metrics", response_class=Response)
-def metrics(caller: Viewer, service: Service) -> Response:
-    return Response(service.metrics.scrape(caller.learner), media_type=CONTENT_TYPE_LATEST)
+async def metrics(caller: Viewer, service: Service) -> Response:
+    """The same, for Prometheus. Every replica gives the whole installation's figures."""
+    text = await run_in_threadpool(as_prometheus, await service.surveyor.overview(caller.learner))
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

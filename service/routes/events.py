@@ -1,0 +1,46 @@
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Query
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
+
+from ...contract.events import Event, EventType
+from ...contract.values import Name
+from ...store import events
+from ..access import LearnerName, Reader, Service
+
+router = APIRouter(tags=["events"])
+RECONNECT_MILLISECONDS = 1000
+EventId = Annotated[str, Field(pattern=r"^(0|[0-9]{1,18}-[0-9]{1,18})?$")]
+
+
+async def _reader(
+    caller: Reader,
+    service: Service,
+    name: LearnerName,
+    last_event_id: Annotated[EventId, Header(alias="Last-Event-ID", description="Resume after this event.")] = "",
+    after: Annotated[EventId, Query(description="The same, if there is no header. 0 is the oldest kept.")] = "",
+) -> AsyncIterator[events.Reader]:
+    async with service.streams.reader(caller, name, last_event_id or after) as reader:
+        yield reader
+
+
+@router.get("/events", response_class=EventSourceResponse)
+async def follow_events(
+    caller: Reader,
+    service: Service,
+    name: LearnerName,
+    reader: Annotated[events.Reader, Depends(_reader)],
+    types: Annotated[list[EventType] | None, Query(alias="type")] = None,
+    source: Name | None = None,
+) -> AsyncIterator[Event | ServerSentEvent]:
+    """Server-sent events, from now on unless an id is given. `missed` passes every filter."""
+    # An id with no data moves a client's place without an event, so one that has had none resumes rightly too.
+    yield ServerSentEvent(id=str(reader.position), retry=RECONNECT_MILLISECONDS)
+    async for batch in service.streams.follow(reader, caller, name):
+        for event in batch:
+            if event.type == "missed" or ((not types or event.type in types) and source in (None, event.source)):
+                yield ServerSentEvent(id=event.id, event=event.type, data=event)
+            elif event is batch[-1]:
+                yield ServerSentEvent(id=event.id)
