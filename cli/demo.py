@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ from typing import Annotated
 import typer
 
 from ..client.api import Client
-from ..contract.errors import Conflict, Unavailable
+from ..contract.errors import Conflict, NotFound, Unavailable
 from ..contract.frames import Frame
 from ..contract.learners import DEFAULT_LEARNER, Status, learner_path
 from ..contract.oracle import Answer
@@ -127,7 +128,8 @@ def _answer_queries(client: Client) -> None:
         else:
             answers.append(Answer(frame_id=query.frame_id, action="junk" if truth.startswith(FAULT) else "skip"))
     if answers:
-        client.answer(answers)
+        with suppress(Conflict, NotFound):  # someone in the console answered or removed one first
+            client.answer(answers)
 
 
 def register(app: typer.Typer) -> None:

@@ -4,6 +4,7 @@ import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 
@@ -36,7 +37,12 @@ def announce(service: supervisor.Running, settings: Settings) -> None:
     # A key that the user chose may be used elsewhere too, and this output may be a log.
     header = f'"Authorization: Bearer {"$OWLSTREAM_ADMIN_KEY" if settings.admin_key else service.admin_key}"'
     frames = f"{service.url}{learner_path(DEFAULT_LEARNER)}/frames?learn=false"
-    say(f"\nowlstream is listening on {service.url}, with its data in {settings.data_dir}. Try it:\n")
+    say(f"\nowlstream is listening on {service.url}, with its data in {settings.data_dir}.\n")
+    if settings.admin_key:
+        say(f"Open the console, and sign in with OWLSTREAM_ADMIN_KEY:\n\n  {service.url}/\n")
+    else:
+        say(f"Sign in to the console:\n\n  {service.url}/#key={quote(service.admin_key)}\n")
+    say("Or try the API:\n")
     say(f"  curl -H {header} --data-binary {shlex.quote(f'@{sample}')} {shlex.quote(frames)}\n")
     say("Ctrl-C stops it.")
 

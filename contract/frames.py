@@ -56,6 +56,7 @@ class Frame(Judgement, Origin):
     id: str
     pool: PoolOutcome = "skipped"
     duplicate_of: str | None = None
+    crop: Box | None = Field(default=None, description="The part of the camera's view that was judged and stored.")
 
 
 class Judged(BaseModel):
@@ -69,6 +70,17 @@ class Judged(BaseModel):
 class PooledFrame(Frame):
     image_url: str
     similarity: float | None = None
+
+
+class Group(BaseModel):
+    """Novel frames that look alike, and so may be one new class."""
+
+    size: int = Field(description="Among the frames that were sampled.")
+    frames: list[PooledFrame] = Field(description="The most typical, first to last.")
+
+
+class Unlabelled(BaseModel):
+    frames: int
 
 
 class FrameFate(Origin):

@@ -1,15 +1,16 @@
 """Queries, the answers to them, and the examples and classes that those make."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from .frames import Judgement, Origin
 from .values import FrameId, Name, Number, Request
 
 MOST_ANSWERS = 1000
 AnswerState = Literal["example", "junk", "ignored"]
+Note = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=r"^[^\x00]*$")]
 
 
 class QueryRequest(Request):
@@ -18,6 +19,11 @@ class QueryRequest(Request):
 
 class ChosenFrames(Request):
     frame_ids: list[FrameId] = Field(min_length=1, max_length=MOST_ANSWERS)
+
+
+class LookAlikes(Request):
+    frame_id: FrameId
+    count: int = Field(default=11, ge=1, le=100)
 
 
 class Query(Judgement, Origin):
@@ -121,6 +127,11 @@ class ClassName(Request):
     name: Name
 
 
+class ClassChange(Request):
+    name: Name | None = None
+    note: Note | None = Field(default=None, description="For labelers. Null or empty removes it.")
+
+
 class Merge(Request):
     into: Number = Field(description="The id of the class that remains.")
 
@@ -129,3 +140,9 @@ class Class(BaseModel):
     id: int
     name: str
     examples: int
+    note: str | None
+    image_url: str | None = Field(description="The picture of its first example.")
+
+
+class ClassDetails(Class):
+    labelers: dict[str, int] = Field(description="How many of its examples each key's name gave.")

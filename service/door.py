@@ -6,14 +6,15 @@ from fastapi.security.utils import get_authorization_scheme_param
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..contract.errors import OwlstreamError, TooLarge, TooSlow, Unauthenticated
+from ..contract.errors import Forbidden, OwlstreamError, TooLarge, TooSlow, Unauthenticated
 from ..store import keys
 from ..store.keys import Caller
 from ..store.settings import MIB
 from .problems import problem_for
 from .runtime import Runtime
 
-PUBLIC_PATHS = {"/health/live", "/health/ready", "/openapi.json"}
+PUBLIC_PATHS = {"/", "/docs", "/health/live", "/health/ready", "/openapi.json"}
+PUBLIC_FOLDER = "/console/"
 
 
 class Door:
@@ -21,10 +22,12 @@ class Door:
         self._app, self._runtime = app, runtime
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in PUBLIC_PATHS:
+        if scope["type"] != "http" or scope["path"] in PUBLIC_PATHS or scope["path"].startswith(PUBLIC_FOLDER):
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         try:
+            if scope["method"] not in ("GET", "HEAD", "OPTIONS") and _is_cross_site(headers):
+                raise Forbidden("A page on another site cannot change anything here. Call the API from a server.")
             scope.setdefault("state", {})["caller"] = caller = await self._identify(headers)
         except OwlstreamError as error:
             return await problem_for(error)(scope, receive, send)
@@ -40,7 +43,7 @@ class Door:
 
     def _limited(self, receive: Receive, declared: int, is_model: bool) -> Receive:
         """Starlette's own limit answers in plain text, and uvicorn waits for a stalled body for ever."""
-        settings, received = self._runtime.settings, 0
+        settings, received, ended = self._runtime.settings, 0, False
 
         def check(size: int) -> None:
             most = settings.max_model_bytes if is_model else settings.max_request_bytes
@@ -49,7 +52,9 @@ class Door:
                 raise TooLarge(f"The request is over {most / MIB:g} MiB. {advice}.")
 
         async def limited() -> Message:
-            nonlocal received
+            nonlocal received, ended
+            if ended:  # a stream of events waits here for its reader to leave
+                return await receive()
             check(declared)
             try:
                 async with asyncio.timeout(settings.body_timeout):
@@ -57,7 +62,15 @@ class Door:
             except TimeoutError as error:
                 raise TooSlow(f"The body stalled for {settings.body_timeout:g} s. Send the request again.") from error
             received += len(message.get("body", b""))
+            ended = not message.get("more_body")
             check(received)
             return message
 
         return limited
+
+
+def _is_cross_site(headers: Headers) -> bool:
+    """Browsers send `Sec-Fetch-Site` only to HTTPS and loopback, and other clients send neither header."""
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")

@@ -4,12 +4,13 @@ from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
 from ..contract.errors import Conflict, InvalidInput, NotFound
-from ..contract.oracle import Class
+from ..contract.learners import image_url
+from ..contract.oracle import Class, ClassChange, ClassDetails
 from ..contract.values import Page, class_key
 from . import frames
 from .history import Edit
 from .paging import Paging
-from .tables import ChangeRow, ClassRow, FrameRow
+from .tables import ChangeRow, ClassRow, FrameRow, LearnerRow
 
 
 def of_learner(learner_id: str) -> Select[ClassRow]:
@@ -37,7 +38,16 @@ def listed(session: Session, learner_id: str, paging: Paging) -> Page[Class]:
 
 def describe(session: Session, row: ClassRow) -> Class:
     examples = session.scalar(select(func.count()).where(FrameRow.class_id == row.id))
-    return Class(id=row.id, name=row.name, examples=examples or 0)
+    first = session.scalar(select(FrameRow.frame_id).filter_by(class_id=row.id).order_by(FrameRow.id).limit(1))
+    learner = session.scalars(select(LearnerRow.name).filter_by(id=row.learner_id)).one()
+    picture = image_url(learner, first) if first else None
+    return Class(id=row.id, name=row.name, examples=examples or 0, note=row.note, image_url=picture)
+
+
+def details(session: Session, row: ClassRow) -> ClassDetails:
+    counts = select(FrameRow.labeler, func.count()).where(FrameRow.class_id == row.id).group_by(FrameRow.labeler)
+    labelers = {labeler: count for labeler, count in session.execute(counts) if labeler}
+    return ClassDetails(**dict(describe(session, row)), labelers=labelers)
 
 
 def get(session: Session, learner_id: str, class_id: int) -> ClassRow:
@@ -61,14 +71,22 @@ def find_or_create(edit: Edit, name: str) -> ClassRow:
     return row
 
 
-def rename(edit: Edit, class_id: int, name: str) -> Class:
-    row, holder = get(edit.session, edit.learner.id, class_id), by_name(edit.session, edit.learner.id, name)
+def change(edit: Edit, class_id: int, wanted: ClassChange) -> Class:
+    row = get(edit.session, edit.learner.id, class_id)
+    if wanted.name:
+        _rename(edit, row, wanted.name)
+    if "note" in wanted.model_fields_set:
+        row.note = wanted.note or None
+    return describe(edit.session, row)
+
+
+def _rename(edit: Edit, row: ClassRow, name: str) -> None:
+    holder = by_name(edit.session, edit.learner.id, name)
     if holder not in (None, row):
         raise Conflict(f"Class {holder.id} is already named {holder.name!r}. Choose another name, or merge the two.")
     if row.name != name:
         row.name, row.key = name, class_key(name)
         edit.record("class_renamed", class_=row)
-    return describe(edit.session, row)
 
 
 def merge(edit: Edit, class_id: int, into: int) -> Class:
@@ -79,6 +97,7 @@ def merge(edit: Edit, class_id: int, into: int) -> Class:
         update(FrameRow).where(FrameRow.class_id == class_id).values(class_id=into, revision=edit.revision)
     )
     edit.record("class_merged", class_=remaining, previous_class_id=class_id)
+    remaining.note = remaining.note or merged.note
     edit.session.delete(merged)
     return describe(edit.session, remaining)
 

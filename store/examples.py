@@ -1,6 +1,7 @@
 """Frames that have been answered: listing, relabelling and erasing them."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -23,6 +24,8 @@ class ExampleFilter:
     source: str | None = None
     ref: str | None = None
     labeler: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
 
 
 def count(session: Session, learner_id: str) -> int:
@@ -31,15 +34,21 @@ def count(session: Session, learner_id: str) -> int:
     )
 
 
-def listed(session: Session, learner_id: str, wanted: ExampleFilter, paging: Paging) -> Page[Example]:
-    equal = {name: value for name, value in vars(wanted).items() if value is not None and name != "label"}
+def listed(
+    session: Session, learner_id: str, wanted: ExampleFilter, paging: Paging, newest_first: bool = False
+) -> Page[Example]:
+    equal = {name: value for name, value in vars(wanted).items() if value is not None and hasattr(FrameRow, name)}
     examples = select(FrameRow).filter_by(learner_id=learner_id, **equal)
+    if wanted.since:
+        examples = examples.where(FrameRow.labelled_at >= wanted.since)
+    if wanted.until:
+        examples = examples.where(FrameRow.labelled_at < wanted.until)
     if wanted.label:
         class_ = classes.by_name(session, learner_id, wanted.label)
         if class_ is None:
             return Page(items=[])
         examples = examples.where(FrameRow.class_id == class_.id)
-    rows, cursor = paging.of_rows(session, examples, FrameRow.id)
+    rows, cursor = paging.of_rows(session, examples, FrameRow.id, newest_first)
     learner, names = session.get_one(LearnerRow, learner_id).name, classes.names(session, learner_id)
     return Page(items=[_describe(row, learner, names.get(row.class_id or 0)) for row in rows], next=cursor)
 

@@ -72,6 +72,10 @@ def listed(session: Session, paging: Paging) -> Page[Key]:
     return Page(items=[_describe(session, row) for row in rows], next=cursor)
 
 
+def of_caller(session: Session, caller: Caller) -> Key:
+    return _describe(session, session.get_one(KeyRow, caller.key_id))
+
+
 def revoke(session: Session, key_id: int) -> Key:
     lock_admins(session)
     if session.scalars(_FULL_ADMINS).all() == [key_id]:

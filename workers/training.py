@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from ..contract.errors import NotFound, Unavailable
 from ..contract.trainings import TrainingState
+from ..media.sheet import contact_sheet
 from ..models.engine import best_device
 from ..models.evaluate import Comparison
 from ..models.train import Candidate, Report, Task, train
@@ -83,11 +84,13 @@ def _save(stores: Stores, claim: Claim, serving: Loaded, candidate: Candidate, c
     new = replace(
         switching.new_version(candidate.model), trained_through=serving.learner.label_revision, scores=comparison.scores
     )
+    made = candidate.synthetic
+    sheet = contact_sheet(made.images[made.labels.argsort()].permute(0, 2, 3, 1).numpy()) if len(made.labels) else None
     with stores.sql.write() as session:
         row = trainings.held(session, claim)
         row.model_version = number = versions.add_next(session, learners.lock(session, claim.learner_id), new)
         row.scores = comparison.scores.model_dump() if comparison.scores else None
-        row.buffer_size, row.synthetic_images = candidate.buffer_size, len(candidate.synthetic.labels)
+        row.buffer_size, row.synthetic_images, row.synthetic_sheet = candidate.buffer_size, len(made.labels), sheet
     features = zip(candidate.examples.ids.tolist(), candidate.examples.features.to_bytes(), strict=True)
     versions.add_features(stores.sql, claim.learner_id, number, dict(features))
     return number

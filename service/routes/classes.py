@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Response
 
-from ...contract.oracle import Class, ClassName, Merge, Revision
+from ...contract.oracle import Class, ClassChange, ClassDetails, ClassName, Merge, Revision
 from ...contract.values import Number, Page
 from ...store import classes
 from ...store.history import editing
@@ -25,10 +25,17 @@ def create_class(caller: Labeler, service: Service, learner: TheLearner, new: Cl
         return classes.describe(edit.session, row)
 
 
+@router.get("/{class_id}")
+def get_class(_: Labeler, service: Service, learner: TheLearner, class_id: Number) -> ClassDetails:
+    with service.sql.read() as session:
+        return classes.details(session, classes.get(session, learner.id, class_id))
+
+
 @router.patch("/{class_id}")
-def rename_class(caller: Admin, service: Service, learner: TheLearner, class_id: Number, change: ClassName) -> Class:
+def change_class(caller: Admin, service: Service, learner: TheLearner, class_id: Number, change: ClassChange) -> Class:
+    """Renames it, or sets its note."""
     with editing(service.sql, learner.id, caller) as edit:
-        return classes.rename(edit, class_id, change.name)
+        return classes.change(edit, class_id, change)
 
 
 @router.post("/{class_id}/merge")

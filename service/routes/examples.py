@@ -1,11 +1,12 @@
 from contextlib import suppress
+from typing import Literal
 
 from fastapi import APIRouter, Request
 from redis import RedisError
 
 from ...contract.frames import DIRECT_SOURCE
 from ...contract.oracle import AnswerState, Example, ExamplesAdded, Relabel, Revision
-from ...contract.values import Name, Number, Page, Ref
+from ...contract.values import Name, Number, Page, Ref, Time
 from ...store import examples
 from ...store.history import editing
 from ...store.shelf import unshelve
@@ -15,7 +16,7 @@ from ..access import Admin, IdempotencyKey, Labeler, LearnerName, Paged, Service
 router = APIRouter(prefix="/examples", tags=["examples"])
 
 
-@router.post("", status_code=201, openapi_extra=uploads.OPENAPI)
+@router.post("", status_code=201, openapi_extra=uploads.OPENAPI_WITH_IDS)
 async def add_examples(
     caller: Labeler,
     service: Service,
@@ -27,7 +28,7 @@ async def add_examples(
 ) -> ExamplesAdded:
     """Adds labelled images without the gate or the pool."""
     with service.place_in_queue():
-        files = await uploads.read_uploads(request, service.settings.max_files)
+        files = await uploads.read_uploads(request, service.settings.max_files, with_ids=True)
         return await ingest.add_examples(service, ingest.Posting(name, source, files, key), caller, label)
 
 
@@ -43,12 +44,14 @@ def list_examples(
     source: Name | None = None,
     ref: Ref | None = None,
     labeler: Name | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
+    order: Literal["oldest", "newest"] = "oldest",
 ) -> Page[Example]:
-    """`state=junk` and `state=ignored` list those answers."""
+    """`state=junk` and `state=ignored` list those answers. `since` and `until` go by when the answer was given."""
+    wanted = examples.ExampleFilter(state, label, class_id, source, ref, labeler, since, until)
     with service.sql.read() as session:
-        return examples.listed(
-            session, learner.id, examples.ExampleFilter(state, label, class_id, source, ref, labeler), paging
-        )
+        return examples.listed(session, learner.id, wanted, paging, newest_first=order == "newest")
 
 
 @router.get("/{example_id}")

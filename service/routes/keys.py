@@ -3,7 +3,7 @@ from fastapi import APIRouter
 from ...contract.learners import IssuedKey, Key, NewKey
 from ...contract.values import Number, Page
 from ...store import keys
-from ..access import FullAdmin, Paged, Service
+from ..access import Anyone, FullAdmin, Paged, Service
 
 router = APIRouter(prefix="/v1/keys", tags=["keys"])
 
@@ -18,6 +18,13 @@ def create_key(_: FullAdmin, service: Service, new: NewKey) -> IssuedKey:
 def list_keys(_: FullAdmin, service: Service, paging: Paged) -> Page[Key]:
     with service.sql.read() as session:
         return keys.listed(session, paging)
+
+
+@router.get("/me")
+def get_own_key(caller: Anyone, service: Service) -> Key:
+    """The name, role and learner of the key that makes this call."""
+    with service.sql.read() as session:
+        return keys.of_caller(session, caller)
 
 
 @router.delete("/{key_id}")

@@ -1,9 +1,10 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
+from ...contract.errors import NotFound
 from ...contract.trainings import Training
 from ...contract.values import Number, Page
 from ...store import learners, trainings
-from ..access import Admin, IdempotencyKey, Paged, Reader, Service, TheLearner
+from ..access import Admin, IdempotencyKey, Labeler, Paged, Reader, Service, TheLearner
 
 router = APIRouter(prefix="/trainings", tags=["trainings"])
 
@@ -25,6 +26,16 @@ def list_trainings(_: Reader, service: Service, learner: TheLearner, paging: Pag
 def get_training(_: Reader, service: Service, learner: TheLearner, training_id: Number) -> Training:
     with service.sql.read() as session:
         return trainings.describe(trainings.get(session, learner.id, training_id))
+
+
+@router.get("/{training_id}/synthetic-images", response_class=Response)
+def get_synthetic_images(_: Labeler, service: Service, learner: TheLearner, training_id: Number) -> Response:
+    """Some of DeepInversion's images, as one JPEG."""
+    with service.sql.read() as session:
+        sheet = trainings.get(session, learner.id, training_id).synthetic_sheet
+    if sheet is None:
+        raise NotFound(f"Training {training_id} has no synthetic images. Choose one with `synthetic_images` above 0.")
+    return Response(sheet, media_type="image/jpeg", headers={"Cache-Control": "private, no-cache"})
 
 
 @router.delete("/{training_id}")

@@ -1,0 +1,26 @@
+// The pages, and who may use each. An admin may use them all.
+
+import { showClasses } from "./pages/classes.js";
+import { showLabel } from "./pages/label.js";
+import { showLive } from "./pages/live.js";
+import { showModels } from "./pages/models.js";
+import { showPool } from "./pages/pool.js";
+import { showSettings } from "./pages/settings.js";
+import { showTry } from "./pages/try.js";
+
+const PAGES = [
+  { name: "label", title: "Label", show: showLabel, roles: ["labeler"] },
+  { name: "try", title: "Try", show: showTry, roles: ["camera"] },
+  { name: "live", title: "Live", show: showLive, roles: ["labeler", "viewer"] },
+  { name: "pool", title: "Pool", show: showPool, roles: ["labeler"] },
+  { name: "classes", title: "Classes", show: showClasses, roles: ["labeler", "viewer"] },
+  { name: "models", title: "Models", show: showModels, roles: ["labeler", "viewer"] },
+  { name: "settings", title: "Settings", show: showSettings, roles: [] },
+];
+
+export const pagesFor = (role) => PAGES.filter(({ roles }) => role === "admin" || roles.includes(role));
+
+export function openingPage(pages, learner) {
+  const isEmpty = !learner.examples && !learner.pool_size && !learner.quarantine_size;
+  return (isEmpty && pages.find(({ name }) => name === "try")) || pages[0];
+}

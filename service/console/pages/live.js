@@ -1,0 +1,70 @@
+// Live: each source's latest stored frame, its rates, and whether it has gone silent.
+
+import { el, fill, redrawn } from "../dom.js";
+import { ago, number, percent } from "../format.js";
+import { badge, button, empty, figures, heading, userText, verdictBadge } from "../parts/basics.js";
+import { fetchPicture, picture } from "../parts/picture.js";
+import { editCrop } from "./live-crop.js";
+import { editSource, removeSource } from "./live-source.js";
+
+const REFRESH_SECONDS = 2;
+
+export async function showLive(main, visit) {
+  const grid = el(".sources");
+  const nothing = empty("No camera has sent a frame yet", ["Start one with ", el("code", "owlstream send"), ", and it appears here."]);
+  const cards = new Map();
+
+  async function refresh() {
+    const [sources, latest] = await Promise.all([visit.api.all("/sources"), visit.seesPictures ? visit.api.all("/pool/latest") : []]);
+    for (const [name, card] of cards) {
+      if (!sources.some((source) => source.name === name) && cards.delete(name)) card.element.remove();
+    }
+    for (const source of sources) {
+      if (!cards.has(source.name)) grid.append(cards.set(source.name, new SourceCard(visit, refresh)).get(source.name).element);
+      cards.get(source.name).update(source, latest.find((frame) => frame.source === source.name));
+    }
+    nothing.hidden = sources.length > 0;
+  }
+
+  await refresh();
+  fill(main, heading("Live", "What each camera last sent. Rates cover five minutes."), grid, nothing);
+  visit.every(REFRESH_SECONDS, refresh);
+}
+
+class SourceCard {
+  #view = el(".view");
+  #facts = el(".stack");
+  #drawFacts = redrawn(this.#facts, facts);
+  #drawView = redrawn(this.#view, (frame) => [
+    frame ? picture(frame.image_url, "The latest stored frame") : el("span.picture", "No frame is stored"),
+    frame && verdictBadge(frame),
+  ]);
+
+  constructor(visit, refresh) {
+    const opens = (dialog) => async () => (await dialog(visit.api, this.source, this.frame)) && refresh();
+    const actions = visit.isAdmin && el(".actions", button("Crop", opens(editCrop)), button("Settings", opens(editSource)), button("Delete", opens(removeSource), { kind: "quiet" }));
+    this.element = el("article.card.source", visit.seesPictures && this.#view, el(".body.stack", this.#facts, actions));
+  }
+
+  async update(source, frame = null) {
+    [this.source, this.frame] = [source, frame];
+    this.#drawFacts({ ...source, seen: source.last_seen && ago(source.last_seen) });
+    // Loaded before it is shown, or the card would blink at every frame.
+    if (frame && this.#view.firstChild) await fetchPicture(frame.image_url).catch(() => {});
+    if (frame === this.frame) this.#drawView(frame);
+  }
+}
+
+function facts(source) {
+  const total = Object.values(source.frames).reduce((sum, frames) => sum + frames, 0);
+  const state = source.silent ? badge("silent", "rejected") : source.frames_per_minute ? badge("sending", "known") : badge("idle");
+  const details = [source.seen ? `Last frame ${source.seen}` : "No frame yet", `${number(total)} in all`, source.crop && "cropped", source.gate === "observe" && "gate observes only"];
+  return [
+    el("div", el(".spread", el("h2", userText(source.name)), state), el("p.muted.small", details.filter(Boolean).join(" · "))),
+    figures([
+      ["Frames a minute", number(Math.round(source.frames_per_minute * 10) / 10)],
+      ["Novel", percent(source.novel_rate)],
+      ["Rejected", percent(source.reject_rate)],
+    ]),
+  ];
+}

@@ -1,0 +1,90 @@
+// Models: audited accuracy, the kept versions, and the trainings that made them.
+
+import { el, fill, redrawn } from "../dom.js";
+import { ago, count, number, percent } from "../format.js";
+import { notify } from "../notices.js";
+import { badge, button, figures, heading, section, table } from "../parts/basics.js";
+import { confirm } from "../parts/dialog.js";
+import { accuracyChart } from "./models-chart.js";
+import { trainingList } from "./models-trainings.js";
+
+const REFRESH_SECONDS = 2;
+const TRAININGS_SHOWN = 20;
+
+export async function showModels(main, visit) {
+  const { api } = visit;
+  const [accuracy, versions, trainings] = [el(".stack"), el(".stack"), el(".trainings")];
+  const drawAccuracy = redrawn(accuracy, audited);
+  const drawVersions = redrawn(versions, (data) => versionTable(data, visit, refresh));
+  const drawTrainings = trainingList(trainings, visit, refresh);
+
+  async function refresh() {
+    const [live, status, kept, latest] = await Promise.all([
+      api.get("/accuracy"),
+      api.get(""),
+      api.all("/models"),
+      api.get("/trainings", { limit: TRAININGS_SHOWN }),
+    ]);
+    drawAccuracy({ ...live, examples: status.examples });
+    drawVersions({ kept: kept.map((version) => ({ ...version, age: ago(version.created_at) })), promotes: status.settings.auto_promote });
+    drawTrainings(latest.items);
+  }
+
+  await refresh();
+  const train = visit.isAdmin && button("Train now", () => api.post("/trainings").then(refresh), { kind: "primary" });
+  fill(
+    main,
+    heading("Models", "Every label counts at once. A training then improves the network under them.", train),
+    el(
+      ".stack",
+      section("Audited accuracy", "Measured on frames sampled at random, which labelers answer with no suggestion.", accuracy),
+      section("Versions", null, versions),
+      section("Trainings", null, trainings),
+    ),
+  );
+  visit.every(REFRESH_SECONDS, refresh);
+}
+
+function audited({ overall, without_background, history, examples }) {
+  if (!overall) return el("p.placeholder", "No spot check has been answered yet. They come up among the frames under Label.");
+  const estimate = ({ accuracy, low, high }) => [percent(accuracy), el("small", `${percent(low)} to ${percent(high)}`)];
+  const differs = without_background && without_background.audits !== overall.audits;
+  return [
+    figures([
+      ["Accuracy, with its 95% interval", estimate(overall)],
+      ...(differs ? [["Without background", estimate(without_background)]] : []),
+      ["Spot checks", number(overall.audits)],
+      ["Labels given", number(examples)],
+    ]),
+    history.length > 1 && accuracyChart(history),
+  ];
+}
+
+function versionTable({ kept, promotes }, visit, refresh) {
+  const serving = kept.find(({ active }) => active)?.version;
+
+  async function activate(version, verb) {
+    const pause = version < serving ? " Automatic promotion is paused until you resume it." : "";
+    const content = `Version ${version} will serve in place of version ${serving}, with every label. A training under way is cancelled.${pause}`;
+    const action = () => visit.api.post(`/models/${version}/activate`);
+    if (!(await confirm({ title: `Serve version ${version}?`, content, verb, action }))) return;
+    notify(`Version ${version} is serving.`);
+    await refresh();
+  }
+
+  const row = ({ version, active, backbone, input_size, uploaded, scores, age }) => {
+    const verb = version < serving ? "Roll back" : "Activate";
+    return [
+      el("strong", `Version ${version}`),
+      [`${backbone}, ${input_size} px `, uploaded && badge("uploaded")],
+      scores ? `${percent(scores.accuracy, 1)} of ${count(scores.held_out, "example")}` : "–",
+      age,
+      active ? badge("serving", "known") : visit.isAdmin && button(verb, () => activate(version, verb), { id: `activate-${version}` }),
+    ];
+  };
+  const resume = visit.isAdmin && button("Resume", () => visit.api.patch("", { settings: { auto_promote: true } }).then(refresh), { id: "resume" });
+  return [
+    !promotes && el(".banner.spread", "Automatic promotion is paused: a better version waits for an admin.", resume),
+    table(["Version", "Network", "Held-out accuracy", "Made", ""], kept.toSorted((a, b) => b.version - a.version).map(row)),
+  ];
+}

@@ -1,0 +1,94 @@
+"""Looks over the unlabelled frames: for groups, for a frame's look-alikes, and for each source's latest."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from torch import Tensor
+
+from ..contract.frames import Frame, Group, PooledFrame
+from ..contract.learners import image_url
+from ..contract.oracle import Query
+from ..models import grouping
+from . import frames, queries
+from .activity import Activity
+from .answering import copies_of, not_stored
+from .keys import Caller
+from .learners import Learner
+from .loading import Loaded
+from .pooling import current_features
+from .shelf import Shelf, both_shelves
+from .stores import Stores
+from .tables import FrameRow, SkipRow
+
+MOST_GROUPS, FRAMES_A_GROUP = 20, 24
+EMBED_AT_MOST = 64
+RECENTLY_ANSWERED = 200
+LOOK_ALIKE_WHY = "It looks like another frame that was being labelled."
+
+
+def groups(stores: Stores, loaded: Loaded) -> list[Group]:
+    pool = Shelf(stores, loaded.learner, "pool")
+    features = _sample(pool, loaded, grouping.GROUP_SAMPLE)
+    ids, sampled = list(features), loaded.unpack(list(features.values()))
+    judgements = loaded.verdicts(sampled)
+    novel = [row for row, judgement in enumerate(judgements) if judgement.verdict == "novel"]
+    found = []
+    for members in grouping.group_by_likeness(
+        sampled[novel].embedding, _all_seen(loaded, sampled.embedding), MOST_GROUPS
+    ):
+        shown = {ids[novel[member]]: judgements[novel[member]] for member in members[:FRAMES_A_GROUP].tolist()}
+        judged = [record.model_copy(update=dict(shown[id_])) for id_, record in pool.records(list(shown)).items()]
+        if judged:
+            found.append(Group(size=len(members), frames=[_with_picture(loaded.learner, frame) for frame in judged]))
+    return found
+
+
+def lease_look_alikes(stores: Stores, loaded: Loaded, caller: Caller, frame_id: str, count: int) -> list[Query]:
+    """The likest first, leaving out those that anyone holds and those that the caller has skipped."""
+    learner = loaded.learner
+    copy = copies_of(stores, loaded, [frame_id])[0].get(frame_id)
+    if copy is None:
+        raise not_stored({frame_id})
+    features = _sample(Shelf(stores, learner, "pool"), loaded, grouping.LOOK_ALIKE_SAMPLE)
+    ids, sampled = list(features), loaded.unpack(list(features.values())).embedding
+    rows = grouping.look_alikes(loaded.unpack([copy.features]).embedding, sampled, _all_seen(loaded, sampled))
+    with stores.sql.read() as session:
+        closed = {frame_id, *session.scalars(select(FrameRow.frame_id).where(queries.leased_now(learner.id)))}
+        closed.update(session.scalars(select(SkipRow.frame_id).filter_by(learner_id=learner.id, key_id=caller.key_id)))
+    wanted = [ids[row] for row in rows.tolist() if ids[row] not in closed][:count]
+    return queries.lease(stores, loaded, caller, dict.fromkeys(wanted, LOOK_ALIKE_WHY))
+
+
+def latest_stored(stores: Stores, learner: Learner) -> list[PooledFrame]:
+    """One for each source, with the verdict that its camera got."""
+    activity = Activity(stores, learner.id)
+    sources = activity.sources()
+    with stores.sql.read() as session:
+        answered = select(FrameRow.frame_id).where(
+            FrameRow.learner_id == learner.id, FrameRow.state.in_(frames.ANSWERED)
+        )
+        unshelved = session.scalars(answered.order_by(FrameRow.revision.desc()).limit(RECENTLY_ANSWERED)).all()
+    found = list(activity.logged(unshelved).values()) if unshelved else []
+    for shelf in both_shelves(stores, learner):
+        found += shelf.records([id_ for source in sources for id_ in shelf.ids(source, latest=1)]).values()
+    latest = {frame.source: frame for frame in sorted(found, key=lambda frame: frame.received_at)}
+    return [_with_picture(learner, frame) for source, frame in latest.items() if source in sources]
+
+
+def count_unlabelled(stores: Stores, learner: Learner, source: str | None) -> int:
+    leased = select(FrameRow.frame_id).filter_by(learner_id=learner.id, state="queried")
+    with stores.sql.read() as session:
+        ids = set(session.scalars(leased.filter_by(source=source) if source else leased))
+    return len(ids.union(*(shelf.ids(source) for shelf in both_shelves(stores, learner))))
+
+
+def _sample(pool: Shelf, loaded: Loaded, most: int) -> dict[str, bytes]:
+    return current_features(pool, loaded, sorted(pool.sample(most)), EMBED_AT_MOST)
+
+
+def _all_seen(loaded: Loaded, sampled: Tensor) -> Sequence[Tensor]:
+    return sampled, loaded.judge.answers.examples.features.embedding
+
+
+def _with_picture(learner: Learner, frame: Frame) -> PooledFrame:
+    return PooledFrame(**dict(frame), image_url=image_url(learner.name, frame.id))
