@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..client.api import Client
+from ..client.spool import Spool
 from ..contract.errors import InvalidInput, Unauthenticated
 from ..contract.learners import DEFAULT_LEARNER
 from ..store.settings import Settings
@@ -42,7 +43,7 @@ def read_if_there(file: Path) -> str | None:
     return file.read_text().strip() if file.is_file() else None
 
 
-def connect(learner: str = DEFAULT_LEARNER, data_dir: Path | None = None) -> Client:
+def connect(learner: str = DEFAULT_LEARNER, data_dir: Path | None = None, spool: Spool | None = None) -> Client:
     settings, url = Settings(), os.environ.get("OWLSTREAM_URL", "").rstrip("/")
     if data_dir or "data_dir" not in settings.model_fields_set:
         settings.data_dir = data_dir or _served_folder(url) or settings.data_dir
@@ -56,7 +57,7 @@ def connect(learner: str = DEFAULT_LEARNER, data_dir: Path | None = None) -> Cli
         raise Unauthenticated(
             "No service was found here. Start `owlstream serve`, or set OWLSTREAM_URL and OWLSTREAM_KEY."
         )
-    return Client(url or own_url, key, learner)
+    return Client(url or own_url, key, learner, spool=spool)
 
 
 def _links() -> Path:

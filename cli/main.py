@@ -2,25 +2,38 @@
 
 import os
 import sys
+from importlib.util import find_spec
 
 import typer
 from pydantic import ValidationError
 
 from ..contract.errors import OwlstreamError, describe_invalid
-from . import admin, bench_bowll, bench_loop, bench_pcoc, demo, pretrain, serving, upload
+from . import admin
 
+IS_LIGHT = find_spec("..service", __package__) is None
 app = typer.Typer(
     help="An image classifier that keeps learning after it is deployed.",
+    epilog="This is the light install. `serve` and the other commands are in the full one." if IS_LIGHT else None,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-bench = typer.Typer(help="Measure the product, and run the papers' experiments.", no_args_is_help=True)
-for commands in (serving, demo, admin, pretrain, upload):
-    commands.register(app)
-for experiments in (bench_loop, bench_bowll, bench_pcoc):
-    experiments.register(bench)
-app.add_typer(bench, name="bench")
+
+
+def _register_full_install() -> None:
+    from . import bench_bowll, bench_loop, bench_pcoc, demo, exporting, importing, pretrain, serving, upload
+
+    for commands in (serving, demo, importing, exporting, pretrain, upload):
+        commands.register(app)
+    bench = typer.Typer(help="Measure the product, and run the papers' experiments.", no_args_is_help=True)
+    for experiments in (bench_loop, bench_bowll, bench_pcoc):
+        experiments.register(bench)
+    app.add_typer(bench, name="bench")
+
+
+if not IS_LIGHT:
+    _register_full_install()
+admin.register(app)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The clients for one learner of a running service."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from contextlib import suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self
 
@@ -35,6 +36,22 @@ def _blocking(
     return blocking
 
 
+def _blocking_iterator(
+    call: Callable[Concatenate[Calls, Arguments], AsyncGenerator[Result]],
+) -> Callable[Concatenate["Client", Arguments], Generator[Result]]:
+    @wraps(call)
+    def blocking(client: "Client", /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Generator[Result]:
+        results = call(client._calls, *arguments, **options)
+        try:
+            with suppress(StopAsyncIteration):
+                while True:
+                    yield finish(anext(results))
+        finally:
+            finish(results.aclose())
+
+    return blocking
+
+
 class Client:
     """Blocks until each call ends. Threads may share one."""
 
@@ -63,6 +80,7 @@ class Client:
     listed = _blocking(Calls.listed)
     send = _blocking(Calls.send)
     flush = _blocking(Calls.flush)
+    events = _blocking_iterator(Calls.events)
     judge = _blocking(Calls.judge)
     add_examples = _blocking(Calls.add_examples)
     status = _blocking(Calls.status)

@@ -2,19 +2,23 @@
 
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, ClassVar
 
+import httpx
+
 from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
+from ..contract.events import Event, EventType
 from ..contract.frames import DEFAULT_SOURCE, DIRECT_SOURCE, FileDetails, Frame, Judged
 from ..contract.learners import DEFAULT_LEARNER, Status, learner_path
 from ..contract.oracle import Answer, ExamplesAdded, Labelled, Labels, Queries, Query
 from ..contract.trainings import ModelVersion, Training
 from ..contract.values import LEARNER_NAME, now
-from .connection import Connection
+from .connection import CONNECT_TIMEOUT, Connection
+from .events import SILENCE_SECONDS, EventReader
 from .images import Channels, ImageLike, to_bytes
 from .retries import RETRIES, TryLater, pause
 from .spool import Envelope, Parcel, Spool
@@ -79,12 +83,14 @@ class Calls:
         ref: str | None = None,
         captured_at: datetime | None = None,
         crop: Region | None = None,
+        learn: bool = True,
     ) -> Frame | None:
         """Judges and pools one frame. With a spool, a frame that cannot be sent now is kept, and the answer is None."""
-        details = FileDetails.model_validate({"ref": ref, "captured_at": captured_at or now(), "crop": crop})
-        envelope = Envelope(key=uuid.uuid4().hex, source=source, details=details)
+        captured_at = captured_at or (now() if self.spool else None)
+        details = FileDetails.model_validate({"ref": ref, "captured_at": captured_at, "crop": crop})
+        envelope = Envelope(key=uuid.uuid4().hex, source=source, details=details, learn=learn)
         parcel = Parcel(envelope, await self._wire.work(partial(to_bytes, image, channels)))
-        if not self.spool:
+        if not (self.spool and learn):
             return await self._deliver(parcel, self.retries)
         if time.monotonic() >= self._offline_until:
             with suppress(TryLater):
@@ -95,9 +101,35 @@ class Calls:
         await self._wire.work(partial(self.spool.put, self.learner, parcel))
         return None
 
-    async def flush(self, most: int | None = None) -> int:
-        """Sends the spool's frames, oldest first, and says how many left it."""
-        return await self._catch_up(self.spool, most, self.retries) if self.spool else 0
+    async def flush(self) -> int:
+        """Sends all of this learner's spooled frames, oldest first, and says how many."""
+        sent = 0
+        while self.spool and await self._wire.work(partial(self.spool.oldest, self.learner)):
+            sent += (batch := await self._catch_up(self.spool, CATCH_UP_FRAMES, self.retries))
+            if not batch:  # another thread or task is sending them
+                await self._wire.sleep(pause(0))
+        return sent
+
+    async def events(
+        self, types: Sequence[EventType] = (), source: str | None = None, after: str | None = None
+    ) -> AsyncGenerator[Event]:
+        """What happens from now on, or after the event with the id `after`. It outlasts any outage, and resumes."""
+        query = {"type": types} | ({"source": source} if source else {})
+        reader, timeout, failures = EventReader(after), httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_TIMEOUT), 0
+        while True:
+            headers, retry_after = {"Last-Event-ID": reader.last_id} if reader.last_id else {}, 0.0
+            chunks = self._connection.stream(f"{self._path}/events", params=query, headers=headers, timeout=timeout)
+            try:
+                async with aclosing(chunks):
+                    async for chunk in chunks:
+                        failures = 0
+                        for event in reader.read(chunk):
+                            yield event
+            except TryLater as error:
+                retry_after = error.retry_after
+            reader.reconnected()
+            failures += 1
+            await self._wire.sleep(retry_after + pause(failures))
 
     async def judge(
         self,
@@ -168,26 +200,27 @@ class Calls:
                 "POST",
                 f"{self._path}/frames",
                 most_retries,
-                params={"source": envelope.source} | _as_query(envelope.details),
+                params={"source": envelope.source, "learn": envelope.learn} | _as_query(envelope.details),
                 headers={"Idempotency-Key": envelope.key},
                 content=parcel.image,
             )
         except TryLater as error:
-            self._offline_until = time.monotonic() + max(error.retry_after, 0) + pause(self._failures)
+            self._offline_until = time.monotonic() + error.retry_after + pause(self._failures)
             self._failures += 1
             raise
         self._failures, self._offline_until = 0, 0.0
         return Judged.model_validate_json(response.content).frames[0]
 
-    async def _catch_up(self, spool: Spool, most: int | None, most_retries: int) -> int:
+    async def _catch_up(self, spool: Spool, most: int, most_retries: int) -> int:
         sent = 0
-        while sent != most and (oldest := await self._wire.work(partial(spool.oldest, self.learner))):
-            number, parcel = oldest
-            with suppress(InvalidInput, TooLarge):  # it will never be taken, and must not block the rest
-                if (await self._deliver(parcel, most_retries)).pool == "unavailable":
-                    raise TryLater("The service cannot pool frames now, so the spool keeps them.")
-            await self._wire.work(partial(spool.remove, number))
-            sent += 1
+        with spool.turn() as is_ours:
+            while is_ours and sent < most and (oldest := await self._wire.work(partial(spool.oldest, self.learner))):
+                number, parcel = oldest
+                with suppress(InvalidInput, TooLarge):  # it will never be taken, and must not block the rest
+                    if (await self._deliver(parcel, most_retries)).pool == "unavailable":
+                        raise TryLater("The service cannot pool frames now, so the spool keeps them.")
+                await self._wire.work(partial(spool.remove, number))
+                sent += 1
         return sent
 
 

@@ -1,20 +1,18 @@
 """Requests to a service, repeated where that is safe."""
 
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from typing import Any
 
 import httpx
 
 from ..contract.errors import InvalidInput
+from ..media.addresses import is_loopback
 from . import retries
 from .retries import TryLater
 from .wire import AsyncWire, BlockingWire
 
 CONNECT_TIMEOUT = 5.0
-
-
-def is_loopback(url: str) -> bool:
-    """A proxy from the environment has no business with this machine, nor with a key or password meant for it."""
-    return httpx.URL(url).host in ("localhost", "127.0.0.1", "::1")
 
 
 class Connection:
@@ -36,15 +34,26 @@ class Connection:
         while True:
             request = self.wire.http.build_request(method, path, **options)
             try:
-                return await self.attempt(request)
+                return await self._attempt(request)
             except TryLater as error:
                 harmless = retries.is_repeatable(request) or not error.arrived
                 if failures >= most_retries or not harmless or error.retry_after > retries.LONGEST_RETRY_AFTER:
                     raise
-                await self.wire.sleep(max(error.retry_after, 0) + retries.pause(failures))
+                await self.wire.sleep(error.retry_after + retries.pause(failures))
                 failures += 1
 
-    async def attempt(self, request: httpx.Request, stream: bool = False) -> httpx.Response:
+    async def stream(self, path: str, **options: Any) -> AsyncGenerator[bytes]:
+        """A body as it arrives, until either side or the network ends it."""
+        response = await self._attempt(self.wire.http.build_request("GET", path, **options), stream=True)
+        try:
+            with suppress(httpx.TransportError):
+                async with aclosing(self.wire.chunks(response)) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+        finally:
+            await self.wire.hang_up(response)
+
+    async def _attempt(self, request: httpx.Request, stream: bool = False) -> httpx.Response:
         try:
             response = await self.wire.send(request, stream)
         except httpx.TransportError as error:

@@ -22,7 +22,7 @@ class TryLater(Unavailable):
 
     def __init__(self, message: str, retry_after: float = 0, arrived: bool = True) -> None:
         super().__init__(message)
-        self.retry_after, self.arrived = retry_after, arrived
+        self.retry_after, self.arrived = max(retry_after, 0), arrived
 
 
 def pause(failures: int) -> float:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Envelope(BaseModel):
     key: str
     source: Name
     details: FileDetails
+    learn: bool = True
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Spool:
 
     def __init__(self, folder: str | os.PathLike[str], max_bytes: int = SPOOL_BYTES) -> None:
         self.folder, self.max_bytes = Path(folder).expanduser(), max_bytes
+        self._sending = threading.Lock()
         self.evicted = 0
         """The frames that this object has dropped to stay within its bound."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -76,6 +79,16 @@ class Spool:
     def remove(self, number: int) -> None:
         with self._transaction() as database:
             database.execute("DELETE FROM frames WHERE id = ?", (number,))
+
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        """True for one thread or task at a time, so that they do not all send the same frame."""
+        is_ours = self._sending.acquire(blocking=False)
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                self._sending.release()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

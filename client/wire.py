@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, TypeVar
 
 import httpx
@@ -20,8 +20,9 @@ class AsyncWire:
             await response.aread()
         return response
 
-    def chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
-        return response.aiter_bytes()
+    async def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes]:
+        async for chunk in response.aiter_bytes():
+            yield chunk
 
     async def hang_up(self, response: httpx.Response) -> None:
         await response.aclose()
@@ -49,7 +50,7 @@ class BlockingWire:
             response.read()
         return response
 
-    async def chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
+    async def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes]:
         for chunk in response.iter_bytes():
             yield chunk
 
@@ -69,9 +70,9 @@ class BlockingWire:
 Wire = AsyncWire | BlockingWire
 
 
-def finish(call: Coroutine[Any, Any, Result]) -> Result:
+def finish(call: Awaitable[Result]) -> Result:
     try:
-        call.send(None)
+        next(call.__await__())
     except StopIteration as done:
         return done.value
     raise RuntimeError("A blocking call awaited something other than its wire.")

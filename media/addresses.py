@@ -1,0 +1,71 @@
+"""Where a camera is. Its URL may hold a password in its user part, path or query, so only the host is ever shown."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from ..contract.errors import InvalidInput
+
+WEB_SCHEMES = ("http", "https")
+SCHEMES = (*WEB_SCHEMES, "rtsp", "rtsps", "tcp")
+_ESCAPES = (
+    "In a user name or password, write / as %2F, ? as %3F, # as %23 and [ as %5B. After the host, write @ as %40."
+)
+
+
+def is_loopback(url: str) -> bool:
+    """A proxy from the environment has no business with this machine, nor with a key or password meant for it."""
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+
+
+@dataclass(frozen=True)
+class CameraUrl:
+    scheme: str
+    host: str
+    """With its port, if one was given."""
+    secret: str = field(repr=False)
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        try:
+            parts = urlsplit(text.strip())
+            # With an @ after the host, what looks like the host may be part of a password.
+            is_clear = parts.hostname and parts.port != 0 and "@" not in parts.path + parts.query + parts.fragment
+        except ValueError:
+            is_clear = False
+        if not is_clear:
+            raise InvalidInput(f"The camera's URL has no clear host and port. {_ESCAPES}")
+        if parts.scheme not in SCHEMES:
+            raise InvalidInput(f"A camera's URL starts with one of: {', '.join(f'{one}://' for one in SCHEMES)}.")
+        return cls(parts.scheme, parts.netloc.rpartition("@")[2], parts.geturl())
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}"
+
+
+@dataclass(frozen=True)
+class Webcam:
+    device: Path
+
+    def __str__(self) -> str:
+        return str(self.device)
+
+
+Address = CameraUrl | Webcam | Path
+
+
+def address_of(text: str, beside: Path = Path()) -> Address:
+    """A number is a webcam, as in OpenCV, unless a file has that name."""
+    if "://" in text:
+        return CameraUrl.of(text)
+    path = beside / Path(text).expanduser()
+    if re.fullmatch("[0-9]+", text) and not path.exists():
+        return Webcam(Path(f"/dev/video{int(text)}"))
+    if text.startswith(("/dev/video", "/dev/v4l/")) or path.is_char_device():
+        return Webcam(path)
+    if not text or not path.exists():
+        shown = "The path" if re.search("[@=?]", text) or not text else path  # it may be a mistyped URL
+        raise InvalidInput(f"{shown} does not exist. Give a file, a folder, a webcam's number, or a URL with its ://.")
+    return path
