@@ -1,4 +1,4 @@
-"""The pool and the quarantine: two bounded shelves of unlabelled frames in Redis.
+"""The pool, the quarantine and the sample for audits: bounded shelves of frames in Redis.
 
 Under a shelf's prefix, hashes by frame id hold each part of a frame (`record`, `image`, `features`, `thumbnail`,
 `source`). Sorted sets index them: `time`, `tag`, `interest`, and `latest:SOURCE` and `keep:SOURCE` for each source.
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ..contract.frames import Frame
 from ..contract.overview import ShelfFigures
@@ -18,8 +18,9 @@ from ..models.retention import keep_score
 from .learners import Learner
 from .stores import Stores, redis_prefix
 
-ShelfName = Literal["pool", "quarantine"]
-SHELVES: tuple[ShelfName, ...] = ("pool", "quarantine")
+ShelfName = Literal["pool", "quarantine", "audits"]
+SHELVES: tuple[ShelfName, ...] = get_args(ShelfName)
+AUDIT_SHELF = 100
 Part = Literal["record", "image", "thumbnail", "source"]
 RECENT_FRAMES = 48
 REMOVED_AT_ONCE = 500  # Redis serves nobody else while a script runs
@@ -40,7 +41,8 @@ class Shelf:
         self._redis: Any = stores.redis  # the library types each reply as possibly awaitable
         self._prefix = _shelf_prefix(learner.id, name)
         self._tag = learner.features_tag
-        self.capacity = learner.settings.pool_size if name == "pool" else learner.settings.quarantine_size
+        capacities = {"pool": learner.settings.pool_size, "quarantine": learner.settings.quarantine_size}
+        self.capacity = capacities.get(name, AUDIT_SHELF)
         self._budget, self._max_age = stores.settings.pool_bytes, learner.settings.max_frame_age
 
     def __len__(self) -> int:
@@ -57,7 +59,10 @@ class Shelf:
         values: list[str | float | bytes] = []
         for item in items:
             frame = item.frame
-            values += [frame.id, frame.source, frame.received_at.timestamp(), keep_score(frame, frame.received_at)]
+            time = frame.received_at.timestamp()
+            # A random sample must not lean to the puzzling frames.
+            keep = time if self.name == "audits" else keep_score(frame, frame.received_at)
+            values += [frame.id, frame.source, time, keep]
             values += [self._tag, frame.model_dump_json(), item.image, item.features, item.thumbnail]
         return [bool(kept) for kept in self._run("add", self.capacity, self._budget, *values)]
 
@@ -119,11 +124,15 @@ class Shelf:
 
 
 def both_shelves(stores: Stores, learner: Learner) -> list[Shelf]:
+    return [Shelf(stores, learner, "pool"), Shelf(stores, learner, "quarantine")]
+
+
+def every_shelf(stores: Stores, learner: Learner) -> list[Shelf]:
     return [Shelf(stores, learner, name) for name in SHELVES]
 
 
 def unshelve(stores: Stores, learner: Learner, ids: Sequence[str]) -> None:
-    for shelf in both_shelves(stores, learner):
+    for shelf in every_shelf(stores, learner):
         shelf.remove(ids)
 
 

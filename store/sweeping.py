@@ -7,7 +7,7 @@ from sqlalchemy import delete, select
 from ..contract.values import now
 from . import frames, learners, presence, versions
 from .learners import Learner
-from .shelf import both_shelves, forget_learner
+from .shelf import both_shelves, every_shelf, forget_learner
 from .stores import Stores, redis_prefix
 from .tables import FrameRow, SkipRow
 
@@ -29,11 +29,14 @@ def sweep(stores: Stores) -> None:
 
 
 def _unshelve_answered(stores: Stores, learner: Learner) -> None:
-    for shelf in both_shelves(stores, learner):
+    for shelf in every_shelf(stores, learner):
         ids = shelf.ids()
         for start in range(0, len(ids), frames.IDS_A_STATEMENT):
             with stores.sql.read() as session:
                 answered = frames.answered_among(session, learner.id, ids[start : start + frames.IDS_A_STATEMENT])
+                if shelf.name == "audits":  # an answered frame can still be drawn; see audits.py
+                    rows = frames.by_frame_id(session, learner.id, answered)
+                    answered = [id_ for id_, row in rows.items() if row.state == "erased"]
             shelf.remove(answered)
 
 
