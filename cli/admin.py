@@ -8,8 +8,11 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
+from ..contract.errors import Unavailable
+from ..contract.overview import Overview
 from .console import console, say
 from .local import connect
+from .status import show
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Folder = Annotated[Path | None, typer.Option("--data-dir", help="The service to call, if several run on this machine.")]
@@ -24,13 +27,18 @@ class Role(StrEnum):
 
 
 def status(as_json: AsJson = False, folder: Folder = None) -> None:
-    """Show each learner's state.
+    """Show the stores, the workers, and each learner's traffic, labels and trainings. Fails if a store is down.
 
     Example: owlstream status --json
     """
-    _show(
-        "/v1/learners", ["name", "model_version", "classes", "examples", "pool_size", "gate", "busy"], as_json, folder
-    )
+    with connect(data_dir=folder) as client:
+        overview = Overview.model_validate(client.call("GET", "/v1/status"))
+    if as_json:
+        say(overview.model_dump_json())
+    else:
+        show(overview)
+    if down := [name for name, health in overview.stores.items() if not health.up]:
+        raise Unavailable(f"The service cannot reach {' or '.join(down)}. Its log has the cause.")
 
 
 @keys.command()
@@ -56,7 +64,15 @@ def list_keys(as_json: AsJson = False, folder: Folder = None) -> None:
 
     Example: owlstream keys list
     """
-    _show("/v1/keys", ["id", "name", "role", "learner", "revoked_at"], as_json, folder)
+    with connect(data_dir=folder) as client:
+        items = client.listed("/v1/keys")
+    if as_json:
+        return say(json.dumps(items))
+    columns = "id", "name", "role", "learner", "revoked_at"
+    table = Table(*(column.replace("_", " ") for column in columns), box=None)
+    for item in items:
+        table.add_row(*("" if item[column] is None else str(item[column]) for column in columns))
+    return console.print(table)
 
 
 @keys.command()
@@ -67,17 +83,6 @@ def revoke(key_id: int, folder: Folder = None) -> None:
     """
     with connect(data_dir=folder) as client:
         say(f"Revoked {client.call('DELETE', f'/v1/keys/{key_id}')['name']}.")
-
-
-def _show(path: str, columns: list[str], as_json: bool, folder: Path | None) -> None:
-    with connect(data_dir=folder) as client:
-        items = client.listed(path)
-    if as_json:
-        return say(json.dumps(items))
-    table = Table(*(column.replace("_", " ") for column in columns), box=None)
-    for item in items:
-        table.add_row(*("" if item[column] is None else str(item[column]) for column in columns))
-    return console.print(table)
 
 
 def register(app: typer.Typer) -> None:

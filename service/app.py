@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from ..contract.learners import DEFAULT_LEARNER, learner_path
 from .door import Door
-from .problems import answer_with_problems
+from .problems import DESCRIBED, answer_with_problems
 from .reporting import reporting
 from .routes import (
     classes,
@@ -22,6 +22,7 @@ from .routes import (
     oracle,
     pool,
     quality,
+    reference,
     sources,
     trainings,
     versions,
@@ -40,12 +41,19 @@ def create_app(runtime: Runtime) -> FastAPI:
             yield
 
     # FastAPI's own documentation pages load their scripts from a CDN.
-    app = FastAPI(title="owlstream", version=version("owlstream"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="owlstream",
+        version=version("owlstream"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        responses=DESCRIBED,
+    )
     app.state.runtime = runtime
     app.add_middleware(Door, runtime=runtime)
     app.add_middleware(Tracing, meter=runtime.meter)  # added last, so it runs first
     answer_with_problems(app)
-    for routes in (health, keys, learners, console):
+    for routes in (health, keys, learners, console, reference):
         app.include_router(routes.router)
     for routes in (frames, events, pool, sources, oracle, examples, classes, quality, trainings, versions):
         app.include_router(routes.router, prefix=learner_path("{learner}"))

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 from redis import RedisError
 from sqlalchemy.exc import NoResultFound
 from starlette.exceptions import HTTPException
@@ -22,9 +24,23 @@ _ROUTING = {
 }
 
 
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="What to change.")
+
+
+MEDIA_TYPE = "application/problem+json"
+DESCRIBED: dict[int | str, dict[str, Any]] = {
+    "default": {"description": "A failure.", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+}
+"""For the API description, in place of FastAPI's own form of error, which is never sent."""
+
+
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return JSONResponse(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, "application/problem+json")
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump()
+    return JSONResponse(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
 
 
 def problem_for(error: BaseException) -> JSONResponse:

@@ -23,7 +23,6 @@ local function count(frame)
   if frame.live == '1' then
     redis.call('HINCRBY', prefix .. 'minute:' .. minute .. ':' .. source, frame.verdict, 1)
     redis.call('EXPIRE', prefix .. 'minute:' .. minute .. ':' .. source, live_seconds + 60)
-    remember('live-minute', minute)
   end
 end
 
@@ -63,16 +62,25 @@ local function watch_rejects(frame)
   end
 end
 
-for at = 10, #ARGV, 6 do
+-- A backlog that arrives between newer frames does not say what the camera sees now. The mark lapses, or a camera
+-- whose clock was set back would never count again.
+local function is_newest(frame)
+  local lapsed = (minute - (state['newest-minute'] or 0)) * 60 > live_seconds
+  if frame.taken ~= '' and not lapsed and tonumber(frame.taken) < tonumber(state.newest) then return false end
+  remember('newest', frame.taken ~= '' and frame.taken or time)
+  remember('newest-minute', minute)
+  return true
+end
+
+for at = 10, #ARGV, 7 do
   local frame = {}
-  frame.id, frame.verdict, frame.class_id, frame.pool, frame.live, frame.record = unpack(ARGV, at, at + 5)
+  frame.id, frame.verdict, frame.class_id, frame.pool, frame.live, frame.taken, frame.record = unpack(ARGV, at, at + 6)
   if state.silent and redis.call('HDEL', watch, 'silent') == 1 then announce('source_resumed', frame) end
   if redis.call('HSETNX', prefix .. 'log', frame.id, frame.record) == 1 then
     redis.call('RPUSH', prefix .. 'log-order', frame.id)
     count(frame)
     watch_novelty(frame)
-    -- A backlog that arrives between live frames does not say what the camera sees now.
-    if frame.live == '1' or (minute - (state['live-minute'] or 0)) * 60 > live_seconds then
+    if is_newest(frame) then
       watch_verdict(frame)
       watch_rejects(frame)
     end

@@ -42,7 +42,16 @@ class Activity:
         values += [60 * RATE_MINUTES, self._stores.settings.steady_frames]
         for frame in frames:
             live = time - (frame.captured_at or time) < window
-            values += [frame.id, frame.verdict, frame.class_id or "", frame.pool, int(live), frame.model_dump_json()]
+            taken = min(frame.captured_at, time).timestamp() if frame.captured_at else ""
+            values += [
+                frame.id,
+                frame.verdict,
+                frame.class_id or "",
+                frame.pool,
+                int(live),
+                taken,
+                frame.model_dump_json(),
+            ]
         run_publishing(self._redis, self._learner_id, _SCRIPT, *values)
 
     def frames(self) -> list[Frame]:

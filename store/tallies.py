@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from ..contract.overview import Learning
 from ..contract.trainings import UNFINISHED, TrainingState
-from . import examples, trainings, versions
+from . import audits, examples, trainings, versions
 from .frames import ANSWERED
 from .learners import Learner
 from .tables import CalibrationRow, ChangeRow, ClassRow, FrameRow, TrainingRow
@@ -44,7 +44,7 @@ def learning(session: Session, learner: Learner) -> Learning:
         answers=dict.fromkeys(_ANSWERS, 0) | {answer: count for answer, count, _ in answers},
         last_answer_at=max((at for _, _, at in answers), default=None),
         label_delay=_label_delay(session, learner),
-        accuracy=None,
+        accuracy=audits.live_accuracy(session, learner.id).overall,
         trainings={state: states[state] for state in get_args(TrainingState)},
         training_seconds={
             outcome: sum(_seconds(row) for row in runs if row.state == outcome)

@@ -26,7 +26,7 @@ async def _reader(
         yield reader
 
 
-@router.get("/events", response_class=EventSourceResponse)
+@router.get("/events", response_class=EventSourceResponse, responses={200: {"model": Event}})
 async def follow_events(
     caller: Reader,
     service: Service,
@@ -34,7 +34,7 @@ async def follow_events(
     reader: Annotated[events.Reader, Depends(_reader)],
     types: Annotated[list[EventType] | None, Query(alias="type")] = None,
     source: Name | None = None,
-) -> AsyncIterator[Event | ServerSentEvent]:
+) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events, from now on unless an id is given. `missed` passes every filter."""
     # An id with no data moves a client's place without an event, so one that has had none resumes rightly too.
     yield ServerSentEvent(id=str(reader.position), retry=RECONNECT_MILLISECONDS)

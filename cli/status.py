@@ -1,0 +1,124 @@
+"""`owlstream status`: the figures behind /metrics, for a terminal."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from rich.filesize import decimal
+from rich.padding import Padding
+from rich.table import Column, Table
+
+from ..contract.frames import Source
+from ..contract.overview import Learning, Overview, Shared, StoreHealth, Timing, Traffic
+from ..contract.tasks import TRAIN_QUEUE, UPKEEP_QUEUE
+from .console import console, say
+
+Rows = Iterator[tuple[str, str]]
+_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+NOTHING = "-"
+
+
+def show(overview: Overview) -> None:
+    stores = [(name, _store(health)) for name, health in overview.stores.items()]
+    _print_rows("Service", [*stores, *(_shared(overview.shared) if overview.shared else ())])
+    for learner in overview.learners:
+        rows = [*(_traffic(learner.traffic, overview.at) if learner.traffic else ())]
+        rows += _learning(learner.learning, overview.at) if learner.learning else ()
+        say()
+        _print_rows(f"Learner {learner.name}", rows)
+        if learner.traffic and learner.traffic.sources:
+            _print_sources(learner.traffic.sources, overview.at)
+
+
+def _print_rows(title: str, rows: Sequence[tuple[str, str]]) -> None:
+    table = Table(Column(width=10, style="dim"), Column(overflow="fold"), box=None, show_header=False)
+    for row in rows:
+        table.add_row(*row)
+    console.print(title, style="bold")
+    console.print(table)
+
+
+def _print_sources(sources: Sequence[Source], now: datetime) -> None:
+    numbers = (Column(name, justify="right") for name in ("last frame", "a minute", "novel", "rejected"))
+    table = Table(Column("source", overflow="fold"), *numbers, "", box=None)
+    for one in sources:
+        last = f"{_since(one.last_seen, now)} ago" if one.last_seen else "never"
+        rates = f"{one.frames_per_minute:.1f}", _percent(one.novel_rate), _percent(one.reject_rate)
+        table.add_row(one.name, last, *rates, "SILENT" if one.silent else "", style="red" if one.silent else None)
+    console.print(Padding(table, (1, 0, 0, 0), expand=False))
+
+
+def _store(health: StoreHealth) -> str:
+    if not health.up:
+        return "DOWN"
+    free = "" if health.free_bytes is None else f", {decimal(health.free_bytes)} free"
+    return f"up, {decimal(health.used_bytes or 0)} used{free}"
+
+
+def _shared(shared: Shared) -> Rows:
+    replicas = [process for process in shared.processes if process.role == "api"]
+    waiting, streams = sum(one.waiting for one in replicas), sum(one.streams for one in replicas)
+    yield "api", f"{len(replicas)} alive; uploads in progress {waiting}, event streams {streams}"
+    for queue in (TRAIN_QUEUE, UPKEEP_QUEUE):
+        workers = [f"{process.name} on {process.device}" for process in shared.processes if process.role == queue]
+        yield queue, f"{', '.join(workers) or 'NO WORKER'}; jobs waiting {shared.queued_jobs[queue]}"
+    errors = {f"× {status}": count for status, count in shared.errors.items()}
+    yield "errors", f"{_counts(errors)}; refused for overload {shared.overload_refusals:,}"
+
+
+def _traffic(traffic: Traffic, now: datetime) -> Rows:
+    verdicts: dict[str, int] = {}
+    for counts in traffic.frames.values():
+        verdicts = {verdict: count + verdicts.get(verdict, 0) for verdict, count in counts.items()}
+    yield "frames", _counts(verdicts | {"stale": traffic.stale_frames, "unpooled": traffic.unpooled_frames})
+    if traffic.frames_per_minute:
+        shares = f"{_percent(traffic.novel_rate)} novel, {_percent(traffic.reject_rate)} rejected"
+        yield "now", f"{traffic.frames_per_minute:,.1f} frames a minute, {shares}"
+    if traffic.requests.count:
+        stages = ", ".join(f"{name} {_mean(one)}" for name, one in traffic.stages.items() if name != "body")
+        yield "latency", f"mean {_mean(traffic.requests)} ms: {stages}"
+    for name, shelf in (("pool", traffic.pool), ("quarantine", traffic.quarantine)):
+        oldest = f", oldest {_since(shelf.oldest_at, now)}" if shelf.oldest_at else ""
+        yield name, f"{shelf.size:,} of {shelf.capacity:,}{oldest}, {shelf.evictions:,} evicted"
+
+
+def _learning(learning: Learning, now: datetime) -> Rows:
+    last = f"; last {_since(learning.last_answer_at, now)} ago" if learning.last_answer_at else ""
+    delay = "" if learning.label_delay is None else f", median delay {_duration(learning.label_delay)}"
+    yield "labels", f"{_counts(learning.answers)}{last}{delay}"
+    yield (
+        "examples",
+        f"{learning.examples:,} (classes: {learning.classes:,}), {learning.untrained_examples:,} untrained",
+    )
+    if found := learning.accuracy:
+        yield "accuracy", f"{found.accuracy:.0%} ({found.low:.0%} to {found.high:.0%}), audits: {found.audits}"
+    else:
+        yield "accuracy", "not audited yet"
+    since = f" for {_since(learning.serving_since, now)}" if learning.serving_since else ""
+    gate = "calibrated" if learning.gate_calibrated else "warming up"
+    behind = f", calibration behind by {learning.calibration_lag}" if learning.calibration_lag else ""
+    yield "model", f"version {learning.model_version}{since}, gate {gate}{behind}"
+    yield "trainings", _counts(learning.trainings)
+    if (one := learning.last_training) and one.finished_at:
+        took = _since(one.started_at or one.finished_at, one.finished_at)
+        yield "last one", f"{one.state} {_since(one.finished_at, now)} ago, after {took}. {one.reason}"
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
+
+
+def _mean(timing: Timing) -> str:
+    return f"{1000 * timing.seconds / timing.count:.1f}" if timing.count else NOTHING
+
+
+def _percent(share: float | None) -> str:
+    return NOTHING if share is None else f"{share:.0%}"
+
+
+def _since(time: datetime, now: datetime) -> str:
+    return _duration((now - time).total_seconds())
+
+
+def _duration(seconds: float) -> str:
+    unit, length = next((unit for unit in _UNITS if seconds >= 2 * unit[1]), _UNITS[-1])
+    return f"{max(seconds, 0) / length:.0f} {unit}"
