@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..contract.learners import DEFAULT_LEARNER
-from .admin import Folder
+from .admin import AsJson, Folder
 from .console import say
 from .local import connect
 
@@ -23,6 +23,7 @@ def upload(
     input_size: Annotated[int | None, typer.Option(help="By default the architecture's usual.")] = None,
     mean: Annotated[str | None, typer.Option(help="Its normalisation, as R,G,B.")] = None,
     std: Annotated[str | None, typer.Option(help="Its normalisation, as R,G,B.")] = None,
+    as_json: AsJson = False,
     folder: Folder = None,
 ) -> None:
     """Serve your own model, and know its classes with no examples.
@@ -33,7 +34,8 @@ def upload(
     stated = {name: str(value) for name, value in fields.items() if value is not None}
     with connect(learner, folder) as client:
         version = client.upload_model(file.read_bytes(), classes.read_bytes() if classes else None, **stated)
-        say(f"{learner} now serves version {version.version}, and has {client.status().classes} classes.")
+        in_words = f"{learner} now serves version {version.version}, and has {client.status().classes} classes."
+    say(version.model_dump_json() if as_json else in_words)
 
 
 def register(app: typer.Typer) -> None:

@@ -2,11 +2,15 @@
 
 import hashlib
 import unicodedata
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from ..contract.errors import Conflict, InvalidInput, TooLarge, describe_invalid
 from ..contract.frames import DIRECT_SOURCE
@@ -36,11 +40,19 @@ class Imported(BaseModel):
     other_splits: list[str] = Field(default=[], description="Those that the data set has, and were not asked for.")
 
 
+def _with_offset(time: object) -> datetime:
+    """Pydantic alone would take a spreadsheet's day number for seconds since 1970."""
+    with suppress(ValueError):
+        if (parsed := datetime.fromisoformat(str(time).strip())).tzinfo:
+            return parsed
+    raise ValueError(f"write {str(time)!r} with its offset, as in 2026-03-04T10:00:00+01:00")
+
+
 class _Details(BaseModel, coerce_numbers_to_str=True):
     label: Name
     source: Name
     ref: Ref | None = None
-    captured_at: Time | None = None
+    captured_at: Annotated[Time, BeforeValidator(_with_offset)] | None = None
     original_name: str | None = None
     exported_id: FrameId | None = Field(default=None, alias=ID_COLUMN)
 
@@ -148,6 +160,7 @@ class Importer:
         answer = self._client.call(
             "POST",
             f"{self._path}/examples",
+            headers={"Idempotency-Key": uuid.uuid4().hex},
             # The whole picture: an exported one has had its source's crop already.
             params={"label": details[0].label, "source": details[0].source, "crop": ",".join(map(str, WHOLE))},
             data={

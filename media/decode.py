@@ -94,6 +94,16 @@ def media_type(stored_copy: bytes) -> str:
     return "image/png" if stored_copy.startswith(b"\x89PNG") else "image/jpeg"
 
 
+def cropped(image: Image.Image, crop: Box) -> Image.Image:
+    """At least one pixel is left."""
+    if crop == WHOLE:
+        return image
+    left = min(int(crop.left * image.width), image.width - 1)
+    top = min(int(crop.top * image.height), image.height - 1)
+    right, bottom = max(round(crop.right * image.width), left + 1), max(round(crop.bottom * image.height), top + 1)
+    return image.crop((left, top, right, bottom))
+
+
 def _read(file: Image.Image, data: bytes, crop: Box, long_side: int) -> Picture:
     if file.format not in _JPEG:
         file.load()  # a PNG's EXIF can follow its pixels, and loading turns a TIFF upright
@@ -106,13 +116,7 @@ def _read(file: Image.Image, data: bytes, crop: Box, long_side: int) -> Picture:
     image = to_rgb(file)
     if orientation in _TO_UPRIGHT:
         image = image.transpose(_TO_UPRIGHT[orientation])
-    if crop != WHOLE:
-        left, top = (
-            min(int(crop.left * image.width), image.width - 1),
-            min(int(crop.top * image.height), image.height - 1),
-        )
-        right, bottom = max(round(crop.right * image.width), left + 1), max(round(crop.bottom * image.height), top + 1)
-        image = image.crop((left, top, right, bottom))
+    image = cropped(image, crop)
     image.thumbnail((long_side, long_side), Image.Resampling.BICUBIC)
     untouched = image.size == original_size and orientation == 1 and file.mode in ("RGB", "L")
     return Picture(image, data if untouched and file.format in _JPEG else None)

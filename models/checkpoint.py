@@ -1,4 +1,4 @@
-"""A user's model and its class names: a checkpoint from `owlstream pretrain`, or a plain classifier."""
+"""A user's model and its class names: a checkpoint from `owlstream pretrain` or `export`, or a plain classifier."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,17 +10,19 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from ..contract.checkpoints import ModelDetails
-from ..contract.errors import InvalidInput, describe_invalid
-from .classifier import Classifier
+from ..contract.errors import Conflict, InvalidInput, describe_invalid
+from .answers import Answers
+from .classifier import ENOUGH_PICTURES, Classifier
 from .encoder import Encoder, encoder_with
 from .gaussians import Gaussians
 from .model import Model
 from .output_layer import OutputLayer
-from .pcoc import Prior
+from .pcoc import Prior, class_sums
+from .stand_ins import StandIns
 from .tensorfile import TensorFile
 from .weights import listed, read_weights, spec_with
 
-_MAKE_AGAIN = "Make it again with `owlstream pretrain`."
+_MAKE_AGAIN = "Make it again with `owlstream pretrain` or `owlstream export`."
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,27 @@ class Checkpoint:
     model: Model
     """Its class ids are places in `class_names`."""
     class_names: Sequence[str]
+
+    @classmethod
+    def of_learner(cls, model: Model, examples: Answers, unlabelled: Tensor, names: Mapping[int, str]) -> "Checkpoint":
+        """Its classes as Gaussians, so that no picture leaves with them. unlabelled [M, D] is a sample of the pool."""
+        embeddings, real = examples.features.embedding, torch.cat([examples.features.embedding, unlabelled])
+        stand_ins = model.given.stand_ins(real) if model.given else StandIns.none(real.shape[1])
+        if not stand_ins.measured:
+            raise Conflict(
+                f"The classes of a plain classifier cannot be measured on fewer than {ENOUGH_PICTURES} pictures. "
+                "Post some frames first, or give the other learner the classifier's own file."
+            )
+        points, labels = stand_ins.beside(embeddings, examples.labels)
+        class_ids, places = labels.unique(return_inverse=True)
+        if len(class_ids) < 2:
+            raise Conflict(f"A checkpoint needs two classes, and this version knows {len(class_ids)}. Add examples.")
+        weights = torch.where(torch.arange(len(points)) < len(embeddings), 1.0, stand_ins.weight)[:, None]
+        means = class_sums(weights * points, places)[2] / class_sums(weights, places)[2]
+        gaussians = replace(
+            Gaussians.measured(points, places), means=means, most_lift=torch.tensor(stand_ins.most_lift)
+        )
+        return cls(Model(model.encoder, given=gaussians, prior=model.prior), [names[id_] for id_ in class_ids.tolist()])
 
     def to_bytes(self) -> bytes:
         return self.model.to_bytes(classes=json.dumps(list(self.class_names)))
@@ -106,5 +129,5 @@ def _pretrained(file: TensorFile, details: ModelDetails) -> Checkpoint:
         if min(map(float, scalars)) <= 0:
             raise InvalidInput(f"The checkpoint's prior has a value that is not positive. {_MAKE_AGAIN}")
         prior = Prior(tensor("prior.mean", dimensions), *scalars)
-    gaussians = Gaussians(torch.arange(classes), means, spread, torch.tensor(0.0))
+    gaussians = Gaussians(torch.arange(classes), means, spread, tensor("gaussians.most_lift").clamp(0, 1))
     return Checkpoint(Model(encoder, given=gaussians, prior=prior), details.classes)

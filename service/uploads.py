@@ -1,11 +1,11 @@
 """Reads the images in a request: one as the body, or many as multipart files."""
 
 import hashlib
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from fastapi import Request
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -13,30 +13,32 @@ from ulid import ULID
 
 from ..contract.errors import InvalidInput, TooLarge, describe_invalid
 from ..contract.frames import FileDetails
+from ..contract.values import FrameId
 
 _QUERY_ONLY = ("source", "learn", "label")
 BINARY = {"type": "string", "format": "binary"}
 _EACH_FILE = "Give it once for all files, or once for each file in order."
-OPENAPI = {
-    "parameters": [
-        {
-            "name": name,
-            "in": "query",
-            "description": _EACH_FILE,
-            "schema": {"type": "array", "items": {"type": "string"}},
-        }
-        for name in FileDetails.model_fields
-    ],
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/octet-stream": {"schema": BINARY},
-            "multipart/form-data": {
-                "schema": {"type": "object", "properties": {"files": {"type": "array", "items": BINARY}}}
-            },
+_ID = "frame_id"
+_ID_ADVICE = "Give each file an id of its own, in order: 1 to 64 letters and digits."
+_FRAME_IDS = TypeAdapter(list[FrameId])
+
+
+def _described(*fields: str) -> dict[str, object]:
+    texts = {"type": "array", "items": {"type": "string"}}
+    form = {"type": "object", "properties": {"files": {"type": "array", "items": BINARY}}}
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "description": _ID_ADVICE if name == _ID else _EACH_FILE, "schema": texts}
+            for name in fields
+        ],
+        "requestBody": {
+            "required": True,
+            "content": {"application/octet-stream": {"schema": BINARY}, "multipart/form-data": {"schema": form}},
         },
-    },
-}
+    }
+
+
+OPENAPI, OPENAPI_WITH_IDS = _described(*FileDetails.model_fields), _described(*FileDetails.model_fields, _ID)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Upload:
     name: str | None
     data: bytes
     given: dict[str, str]
+    chosen_id: str | None = None
 
     def details(self, only: str | None = None) -> FileDetails:
         try:
@@ -54,6 +57,8 @@ class Upload:
 
     def frame_id(self, idempotency_key: str | None, *scope: str) -> str:
         """Under one key, the same picture gets the same id again. Another picture never does, so none is lost."""
+        if self.chosen_id:
+            return self.chosen_id
         if not idempotency_key:
             return str(ULID())
         context = repr((idempotency_key, scope, self.position, self.given)).encode()
@@ -72,18 +77,22 @@ def is_form(request: Request) -> bool:
     return content_type.startswith("multipart/form-data") and "boundary=" in content_type
 
 
-async def read_uploads(request: Request, max_files: int) -> Uploads:
+async def read_uploads(request: Request, max_files: int, with_ids: bool = False) -> Uploads:
+    """`with_ids` lets the caller choose each file's frame id, so that no repeat adds it twice, in whatever batch."""
+
+    def uploads(form: FormData, files: list[tuple[str | None, bytes]]) -> list[Upload]:
+        given = _given(request, form, len(files))
+        ids = _chosen_ids(request, form, len(files)) if with_ids else []
+        return [Upload(at, name, data, given[at], ids[at] if ids else None) for at, (name, data) in enumerate(files)]
+
     if not is_form(request):
-        return Uploads([Upload(0, None, await request.body(), _given(request, FormData(), 1)[0])], is_batch=False)
+        return Uploads(uploads(FormData(), [(None, await request.body())]), is_batch=False)
     form = await read_form(request, max_files)
     try:
         files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
         if not files:
             raise InvalidInput("The form holds no file. Attach each with a file name, as in `curl -F file=@photo.jpg`.")
-        given = _given(request, form, len(files))
-        return Uploads(
-            [Upload(at, _plain(file.filename), await file.read(), given[at]) for at, file in enumerate(files)], True
-        )
+        return Uploads(uploads(form, [(_plain(file.filename), await file.read()) for file in files]), is_batch=True)
     finally:
         await form.close()
 
@@ -98,7 +107,7 @@ class _WholeFormParser(MultiPartParser):
 
 
 async def read_form(request: Request, max_files: int) -> FormData:
-    parser = _WholeFormParser(request.headers, request.stream(), max_files=max_files, max_fields=4 * max_files)
+    parser = _WholeFormParser(request.headers, request.stream(), max_files=max_files, max_fields=5 * max_files)
     try:
         form = await parser.parse()
     except (MultiPartException, FormParserError) as error:
@@ -111,15 +120,24 @@ async def read_form(request: Request, max_files: int) -> FormData:
     return form
 
 
-def _given(request: Request, form: FormData, count: int) -> list[dict[str, str]]:
-    def in_form(name: str) -> Sequence[str]:
-        return [value for value in form.getlist(name) if isinstance(value, str)]
+def _in_form(form: FormData, name: str) -> list[str]:
+    return [value for value in form.getlist(name) if isinstance(value, str)]
 
-    if misplaced := next((name for name in _QUERY_ONLY if in_form(name)), None):
+
+def _chosen_ids(request: Request, form: FormData, count: int) -> list[str]:
+    ids = _in_form(form, _ID) or request.query_params.getlist(_ID)
+    if not ids or len(ids) == len(set(ids)) == count:
+        with suppress(ValidationError):
+            return _FRAME_IDS.validate_python(ids)
+    raise InvalidInput(f"`{_ID}` does not fit the {count} files. {_ID_ADVICE}")
+
+
+def _given(request: Request, form: FormData, count: int) -> list[dict[str, str]]:
+    if misplaced := next((name for name in _QUERY_ONLY if _in_form(form, name)), None):
         raise InvalidInput(f"Give `{misplaced}` in the URL's query, not as a form field.")
     given: list[dict[str, str]] = [{} for _ in range(count)]
     for name in FileDetails.model_fields:
-        values = in_form(name) or request.query_params.getlist(name)
+        values = _in_form(form, name) or request.query_params.getlist(name)
         if len(values) not in (0, 1, count):
             raise InvalidInput(f"`{name}` is given {len(values)} times for {count} files. {_EACH_FILE}")
         for position, details in enumerate(given):

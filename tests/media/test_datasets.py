@@ -1,11 +1,13 @@
 import json
 
+import datasets
 import pyarrow
 import pyarrow.parquet
 import pytest
 
 from owlstream.contract.errors import InvalidInput
-from owlstream.media.datasets import read_dataset
+from owlstream.media.class_folders import folder_name
+from owlstream.media.datasets import open_dataset, read_dataset
 
 
 def write(root, *names):
@@ -44,3 +46,77 @@ def test_parquet_labels_can_be_numbers_with_names(tmp_path):
     assert [(image.data, image.label) for image in read_dataset(tmp_path)] == [(b"x", "crate")]
     with pytest.raises(InvalidInput, match="`label`"):
         read_dataset(tmp_path, "test")
+
+
+def labels(path, **options):
+    return [entry.label for entry in open_dataset(path, **options).entries]
+
+
+def test_other_splits_are_named_and_can_be_asked_for(tmp_path):
+    write(tmp_path, "train/gear/a.jpg", "valid/crate/b.jpg", "test/c.jpg", "README.md")
+    dataset = open_dataset(tmp_path)
+    assert (dataset.other_splits, [file.name for file in dataset.skipped]) == (["test", "val"], ["README.md"])
+    assert labels(tmp_path, splits=["all"]) == ["gear", "crate"]
+    assert labels(tmp_path, splits=["validation"]) == ["crate"]
+
+
+def test_train_can_be_a_class(tmp_path):
+    write(tmp_path, "car/day 1/a.jpg", "train/day 1/b.jpg")
+    with pytest.raises(InvalidInput, match="could be a split or a class"):
+        open_dataset(tmp_path)
+    write(tmp_path, "train/c.jpg")
+    assert labels(tmp_path) == ["car", "train", "train"]
+
+
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
+    write(tmp_path, "elsewhere/a.jpg", "photos/gear/b.jpg")
+    for name, target in {"more": "elsewhere", "up": "photos", "lost.jpg": "nowhere"}.items():
+        (tmp_path / "photos/gear" / name).symlink_to(tmp_path / target)
+    dataset = open_dataset(tmp_path / "photos")
+    assert [entry.name for entry in dataset.entries] == ["gear/b.jpg", "gear/more/a.jpg"]
+    assert [file.name for file in dataset.skipped] == ["gear/lost.jpg"]
+
+
+def test_the_one_folder_beside_a_table_is_no_class(tmp_path):
+    write(tmp_path, "images/a.jpg")
+    (tmp_path / "labels.csv").write_text("file,class\na.jpg,gear\n")
+    assert labels(tmp_path) == ["gear"]
+
+
+def test_parquet_as_hugging_face_writes_it(tmp_path):
+    write(tmp_path, "b.jpg")
+    features = datasets.Features({"img": datasets.Image(), "labels": datasets.ClassLabel(names=["gear", "crate"])})
+    images = [{"bytes": b"a", "path": "a.jpg"}, {"bytes": None, "path": "b.jpg"}, {"bytes": b"c", "path": None}]
+    table = datasets.Dataset.from_dict({"img": images, "labels": [1, 0, -1]}, features)
+    for split in ("train", "extra"):
+        table.to_parquet(tmp_path / f"data/{split}-00000-of-00001.parquet", batch_size=1)
+    dataset = open_dataset(tmp_path)
+    assert [(entry.read(), entry.label) for entry in dataset.entries] == [(b"a", "crate"), (b"b.jpg", "gear")]
+    assert ([file.reason for file in dataset.skipped], dataset.other_splits) == (["It has no label."], ["extra"])
+
+
+def test_a_cut_parquet_file_is_named(tmp_path):
+    write(tmp_path, "train.parquet")
+    with pytest.raises(InvalidInput, match=r"train\.parquet cannot be read as Parquet"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("label", "folder"),
+    [
+        ("oat milk", "oat milk"),
+        ("歯車", "歯車"),
+        ("contest", "contest"),
+        ("../x", "%2E.%2Fx"),
+        ("..", "%2E%2E"),
+        ("a\\b", "a%5Cb"),
+        ("a%5Cb", "a%255Cb"),
+        ("CON", "%43ON"),
+        ("nul.txt", "%6Eul.txt"),
+        ("=1+1", "%3D1+1"),
+        ("Thumbs.db", "%54humbs.db"),
+        ("test tube", "%74est tube"),
+    ],
+)
+def test_a_class_gets_a_folder_that_is_safe_everywhere(label, folder):
+    assert folder_name(label) == folder

@@ -1,0 +1,66 @@
+"""`owlstream import`: teaches a learner an existing data set."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..client.importer import Imported, Importer
+from ..contract.errors import InvalidInput
+from ..contract.frames import DIRECT_SOURCE
+from ..contract.learners import DEFAULT_LEARNER
+from ..media.datasets import EVERY_SPLIT, open_dataset
+from ..media.entries import TRAIN
+from .admin import AsJson, Folder
+from .console import say
+from .local import connect
+from .progress import counting
+
+
+def import_examples(
+    path: Annotated[Path, typer.Argument(help="Class folders, a CSV, Parquet, or a Label Studio JSON export.")],
+    learner: str = DEFAULT_LEARNER,
+    split: Annotated[
+        list[str] | None, typer.Option(help=f"{TRAIN} (the default), val, test or {EVERY_SPLIT}. Can be repeated.")
+    ] = None,
+    images: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Where a table's pictures are, if not beside it.")
+    ] = None,
+    label_field: Annotated[str | None, typer.Option(help="The column, or Label Studio choice, of classes.")] = None,
+    source: Annotated[str, typer.Option(help="For pictures that name none.")] = DIRECT_SOURCE,
+    restore: Annotated[bool, typer.Option("--restore", help="Also add what was removed since an import.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Read every file and report, but add nothing.")] = False,
+    as_json: AsJson = False,
+    folder: Folder = None,
+) -> None:
+    """Add labelled pictures as examples. Running it again adds only what is new.
+
+    Example: owlstream import photos/ --dry-run
+    """
+    dataset = open_dataset(path, split or [TRAIN], images, label_field)
+    with connect(learner, folder) as client:
+        importer = Importer(client, source, dry_run, restore)
+        report = importer.report
+        try:
+            with counting("Checking" if dry_run else "Importing", len(dataset.entries)) as advance:
+                importer.run(dataset, advance)
+        finally:
+            say(report.model_dump_json() if as_json else "\n".join(_in_words(report, learner)))
+    if not report.added and not report.already_there:
+        raise InvalidInput(f"Nothing in {path} could be imported.")
+
+
+def _in_words(report: Imported, learner: str) -> list[str]:
+    lines = [f"Skipped {file.name}: {file.reason}" for file in report.skipped]
+    lines += [f"{count:8,}  {label}" for label, count in sorted(report.classes.items())]
+    lines.append(
+        f"{'Would add' if report.dry_run else 'Added'} {report.added:,} to {learner}; "
+        f"{report.already_there:,} there already; {len(report.skipped):,} skipped."
+    )
+    if report.other_splits:
+        lines.append(f"Splits left out: {', '.join(report.other_splits)}. `--split {EVERY_SPLIT}` takes them too.")
+    return lines
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import")(import_examples)

@@ -1,0 +1,99 @@
+"""One labelled image of a data set, and the columns that describe it in any format."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..contract.errors import InvalidInput
+
+ID_COLUMN = "owlstream_id"
+DETAIL_COLUMNS = ("source", "ref", "captured_at", "original_name", ID_COLUMN)
+"""What an import takes beside the picture and its label."""
+# The first name of each is preferred. Among the others, a table must have only one.
+IMAGE_COLUMNS = (
+    "path",
+    "image",
+    "img",
+    "file",
+    "file_name",
+    "file_path",
+    "image_path",
+    "image_name",
+    "image_file",
+    "photo",
+)
+LABEL_COLUMNS = ("label", "labels", "class", "class_name", "label_name", "category", "choice")
+TRAIN = "train"
+SPLITS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    label: str
+    read: Callable[[], bytes]
+    details: Mapping[str, object] = field(default_factory=dict)
+    split: str = TRAIN
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str
+    reason: str
+    split: str = TRAIN
+
+
+Row = Entry | Skipped
+NO_LABEL = "It has no label."
+
+
+def split_named(name: str) -> str:
+    name = name.strip().lower()
+    return SPLITS.get(name, name or TRAIN)
+
+
+def _column_key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def columns_among(header: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Whatever their letter case and spacing."""
+    keys = [_column_key(name) for name in names]
+    found = [column for column in header if _column_key(column) in keys]
+    return [column for column in found if _column_key(column) == keys[0]] or found
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table's own names for the columns that are read."""
+
+    image: str
+    label: str
+    details: Mapping[str, str]
+    split: str | None
+
+    @classmethod
+    def of(cls, header: Sequence[str], table: str, label_field: str | None) -> "Columns":
+        def one(names: Sequence[str], advice: str) -> str:
+            found = columns_among(header, names)
+            if len(found) != 1:
+                listed = ", ".join(f"`{column}`" for column in found or header if column)
+                fault = "more than one column that could be" if found else "no column"
+                raise InvalidInput(f"{table} has {fault} `{names[0]}`: it has {listed or 'none'}. {advice}")
+            return found[0]
+
+        optional = {name: found[0] for name in (*DETAIL_COLUMNS, "split") if (found := columns_among(header, [name]))}
+        split = optional.pop("split", None)
+        image = one(IMAGE_COLUMNS, "Give the column of pictures, and no other, that name.")
+        label = one([label_field] if label_field else LABEL_COLUMNS, "Name the column of classes with --label-field.")
+        return cls(image, label, optional, split)
+
+    def details_in(self, row: Mapping[str, object]) -> dict[str, object]:
+        return {name: row[column] for name, column in self.details.items() if row.get(column) not in (None, "")}
+
+    def split_in(self, row: Mapping[str, object]) -> str:
+        return split_named(str(row.get(self.split) or "")) if self.split else TRAIN

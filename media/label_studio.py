@@ -1,0 +1,101 @@
+"""Label Studio's JSON and JSON-MIN exports of image choices."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from ..contract.errors import InvalidInput, describe_invalid
+from .entries import IMAGE_COLUMNS, Columns, Skipped, columns_among
+from .listings import Mention, read_text
+
+_ADVICE = "In Label Studio, export the project as JSON."
+
+
+class _Value(BaseModel):
+    choices: list[str] = []
+    x: float | None = None
+    points: Any = None
+    rle: Any = None
+
+    @property
+    def of_whole_image(self) -> list[str]:
+        """A choice about a region comes with the region's shape."""
+        return self.choices if (self.x, self.points, self.rle) == (None, None, None) else []
+
+
+class _Result(BaseModel):
+    from_name: str = ""
+    value: _Value = _Value()
+
+
+class _Annotation(BaseModel):
+    result: list[_Result] = []
+    was_cancelled: bool = False
+    ground_truth: bool = False
+
+
+class _Task(BaseModel):
+    id: int | str | None = None
+    data: dict[str, Any]
+    annotations: list[_Annotation] = []
+
+    def answers(self) -> list[_Result]:
+        """Never the predictions."""
+        done = [annotation for annotation in self.annotations if not annotation.was_cancelled]
+        counted = [annotation for annotation in done if annotation.ground_truth] or done
+        return [result for annotation in counted for result in annotation.result if result.value.of_whole_image]
+
+    def image(self) -> str:
+        """A project names this field as it likes."""
+        names = columns_among(list(self.data), ("image", *IMAGE_COLUMNS)) or list(self.data)
+        texts = [value for name in names if isinstance(value := self.data[name], str)]
+        paths = texts if len(texts) == 1 else [text for text in texts if "/" in text]
+        return paths[0].strip() if len(paths) == 1 else ""
+
+
+def read_label_studio(file: Path, label_field: str | None) -> Iterator[Mention | Skipped]:
+    try:
+        parsed = json.loads(read_text(file))
+        records = TypeAdapter(list[dict[str, Any]]).validate_python([parsed] if isinstance(parsed, dict) else parsed)
+        if not any("data" in record or "annotations" in record for record in records):
+            return _flat(file, records, label_field)
+        return _whole(file, TypeAdapter(list[_Task]).validate_python(records), label_field)
+    except ValidationError as error:
+        raise InvalidInput(f"{file} is not a list of tasks. {describe_invalid(error.errors(), 1)} {_ADVICE}") from error
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{file} is not JSON ({error}). {_ADVICE}") from error
+
+
+def _whole(file: Path, tasks: list[_Task], label_field: str | None) -> Iterator[Mention | Skipped]:
+    questions = sorted({answer.from_name for task in tasks for answer in task.answers()})
+    if not questions:
+        raise InvalidInput(f"No task in {file} has an annotation with a choice for the whole image.")
+    if label_field not in questions and (label_field or len(questions) > 1):
+        raise InvalidInput(f"{file} has the choices {', '.join(map(repr, questions))}. Name one with --label-field.")
+    for number, task in enumerate(tasks, 1):
+        answers = [answer for answer in task.answers() if answer.from_name == (label_field or questions[0])]
+        choices = [choice for answer in answers for choice in answer.value.choices]
+        yield _with_one_label(f"task {task.id or number}", task.image(), choices)
+
+
+def _flat(file: Path, records: list[dict[str, Any]], label_field: str | None) -> Iterator[Mention | Skipped]:
+    """JSON-MIN has a record for each annotation."""
+    columns = Columns.of(list(dict.fromkeys(name for record in records for name in record)), str(file), label_field)
+    for number, record in enumerate(records, 1):
+        answer = record.get(columns.label)
+        choices = answer.get("choices") if isinstance(answer, Mapping) else answer
+        texts = [
+            str(one) for one in (choices if isinstance(choices, list) else [choices]) if isinstance(one, str | int)
+        ]
+        yield _with_one_label(f"task {record.get('id') or number}", str(record.get(columns.image) or "").strip(), texts)
+
+
+def _with_one_label(place: str, path: str, choices: list[str]) -> Mention | Skipped:
+    labels = sorted({choice.strip() for choice in choices})
+    mention = Mention(place, path, labels[0] if labels else "")
+    if len(labels) > 1:
+        return mention.skipped(f"It has several labels: {', '.join(labels)}. Keep one, or mark it as ground truth.")
+    return mention

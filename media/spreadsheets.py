@@ -1,0 +1,77 @@
+"""CSV as spreadsheets save it, and as they can safely open it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..contract.errors import InvalidInput
+from .entries import IMAGE_COLUMNS, LABEL_COLUMNS, Columns, Skipped, columns_among
+from .listings import Mention, read_text
+from .locating import Locator
+
+DELIMITERS = ",;\t|"
+LINES_ABOVE_HEADER = 50
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
+
+
+def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """With a byte-order mark, without which Excel garbles any other script."""
+    with file.open("w", encoding="utf-8-sig", newline="") as text:
+        writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+        writer.writerow(header)
+        writer.writerows([f"'{cell}" if _FORMULA.match(cell) else cell for cell in row] for row in rows)
+
+
+def read_csv(file: Path, locator: Locator, label_field: str | None) -> Iterator[Mention | Skipped]:
+    lines = io.StringIO(read_text(file)).readlines()
+    delimiter, header, start = _layout(file, lines, locator)
+    columns = Columns.of(header, str(file), label_field)
+    reader, line = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True), start + 1
+    try:
+        for cells in reader:
+            row = dict(zip(header, map(_as_typed, cells), strict=False))
+            path, label = (row.get(column, "").strip() for column in (columns.image, columns.label))
+            mention = Mention(f"line {line}", path, label, columns.details_in(row), columns.split_in(row))
+            if len(record := lines[line - 1 : start + reader.line_num]) > 1:
+                list(csv.reader(record, reader.dialect, strict=True))  # or an unclosed quote would swallow rows
+            if "".join(cells[len(header) :]).strip():
+                yield mention.skipped(f"It has more cells than the header. Quote any that holds {delimiter!r}.")
+            elif "".join(cells).strip() and (path, label) != (columns.image, columns.label):
+                yield mention
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InvalidInput(f"Line {line} of {file} cannot be read: {error}. Check its quotes.") from error
+
+
+def _as_typed(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _layout(file: Path, lines: Sequence[str], locator: Locator) -> tuple[str, list[str], int]:
+    """The delimiter, the header, and the line at which the rows start."""
+    candidates = [
+        (delimiter, cells, number)
+        for number, line in enumerate(lines[:LINES_ABOVE_HEADER])
+        for delimiter in DELIMITERS
+        if len(list(filter(None, cells := _cells(line, delimiter)))) >= 2
+    ]
+    if headers := [one for one in candidates if columns_among(one[1], IMAGE_COLUMNS)]:
+        delimiter, cells, number = next((one for one in headers if columns_among(one[1], LABEL_COLUMNS)), headers[0])
+        return delimiter, cells, number + 1
+    for delimiter, cells, number in candidates[:1]:
+        with suppress(InvalidInput):
+            if not any(cells[2:]) and locator.find(cells[0]):
+                return delimiter, ["path", "label"], number
+    raise InvalidInput(
+        f"{file} has no header with the columns `path` and `label`. Name them so, in a row above the others, "
+        "with commas, semicolons or tabs between them."
+    )
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    reader = csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader, [])]

@@ -1,0 +1,39 @@
+"""Gathers a model version with what the learner has been taught, to be used elsewhere."""
+
+from contextlib import suppress
+
+from redis import RedisError
+
+from ..models.answers import Answers
+from ..models.checkpoint import Checkpoint
+from .answering import Outdated
+from .calibrating import UNLABELLED_SAMPLE
+from .loading import Loaded, Loader, Version, read_answers
+from .shelf import Shelf
+from .stores import Stores
+from .switching import fill_features
+
+
+def checkpoint(stores: Stores, loader: Loader, serving: Loaded, number: int) -> Checkpoint:
+    version, answers = _taught(stores, loader, serving, number)
+    model, pooled = version.network.model.inherited(serving.heirs), list[bytes]()
+    if model.given:  # only classes without examples are derived from the pool
+        with suppress(RedisError):
+            pool = Shelf(stores, serving.learner, "pool")
+            pooled = list(pool.read("image", pool.at_random(UNLABELLED_SAMPLE)).values())
+    unlabelled = version.network.engine.measure_stored(pooled).embedding
+    return Checkpoint.of_learner(model, answers.examples, unlabelled, serving.names)
+
+
+def _taught(stores: Stores, loader: Loader, serving: Loaded, number: int) -> tuple[Version, Answers]:
+    """The version, and the answers as it sees them."""
+    if number == serving.version.number:
+        return serving.version, serving.judge.answers
+    with stores.sql.read() as session:
+        version = loader.version(session, serving.learner.id, number)
+    fill_features(stores, serving.learner.id, version)
+    with stores.sql.read() as session:
+        answers = read_answers(session, serving.learner.id, version)
+    if not set(answers.examples.labels.tolist()) <= serving.names.keys():
+        raise Outdated  # a class was made meanwhile
+    return version, answers
