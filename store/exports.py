@@ -7,7 +7,7 @@ from redis import RedisError
 from ..models.answers import Answers
 from ..models.checkpoint import Checkpoint
 from .answering import Outdated
-from .calibrating import UNLABELLED_SAMPLE
+from .calibrating import EMBED_AT_MOST
 from .loading import Loaded, Loader, Version, read_answers
 from .shelf import Shelf
 from .stores import Stores
@@ -20,7 +20,7 @@ def checkpoint(stores: Stores, loader: Loader, serving: Loaded, number: int) -> 
     if model.given:  # only classes without examples are derived from the pool
         with suppress(RedisError):
             pool = Shelf(stores, serving.learner, "pool")
-            pooled = list(pool.read("image", pool.at_random(UNLABELLED_SAMPLE)).values())
+            pooled = list(pool.read("image", pool.at_random(EMBED_AT_MOST)).values())
     unlabelled = version.network.engine.measure_stored(pooled).embedding
     return Checkpoint.of_learner(model, answers.examples, unlabelled, serving.names)
 
