@@ -1,5 +1,6 @@
 """The `owlstream` command."""
 
+import io
 import os
 import sys
 from importlib.util import find_spec
@@ -8,7 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from ..contract.errors import OwlstreamError, describe_invalid
-from . import admin
+from . import admin, send
 
 IS_LIGHT = find_spec("..service", __package__) is None
 app = typer.Typer(
@@ -33,6 +34,7 @@ def _register_full_install() -> None:
 
 if not IS_LIGHT:
     _register_full_install()
+send.register(app)
 admin.register(app)
 
 
@@ -40,6 +42,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # The API and the workers share cores, and a thread that spins while it waits takes one from the others.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell must not end a command
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="owlstream")
     except OwlstreamError as error:

@@ -47,7 +47,6 @@ class Spool:
         self._sending = threading.Lock()
         self.evicted = 0
         """The frames that this object has dropped to stay within its bound."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._transaction() as database:
             database.executescript(_SCHEMA)
 
@@ -93,7 +92,8 @@ class Spool:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.folder / "spool.db", timeout=30)) as database, database:
                 yield database
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, OSError) as error:
             raise OwlstreamError(f"The spool in {self.folder} cannot be used ({error}).") from error

@@ -73,8 +73,8 @@ def send(learner, tmp_path_factory):
     key, state = learner.root.post("/v1/keys", json={"role": "camera"}).json()["key"], tmp_path_factory.mktemp("state")
     with ExitStack() as cleanup:
 
-        def start(*arguments, url=learner.served.url, key=key):
-            command = [*OWLSTREAM, "send", "--json", "--learner", learner.name, *map(str, arguments)]
+        def start(*arguments, url=learner.served.url, key=key, learner=learner.name):
+            command = [*OWLSTREAM, "send", "--json", "--learner", learner, *map(str, arguments)]
             environment = isolated_environment({"url": url, "key": key}) | {"XDG_STATE_HOME": str(state)}
             sending = Sending(command, environment, tmp_path_factory.mktemp("send") / "output")
             cleanup.callback(sending.process.wait)

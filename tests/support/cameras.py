@@ -1,4 +1,4 @@
-"""Video files, and cameras on loopback. Frame n is a flat grey that tells n, beside a red right half."""
+"""Video files, and cameras on loopback. Frame n has a grey corner that tells n, and a red right half."""
 
 import base64
 import hashlib
@@ -28,6 +28,8 @@ USER, PASSWORD = "admin", "s3cret/#@ pass"
 def picture(number):
     pixels = np.full((HEIGHT, WIDTH, 3), STEP * (number % CYCLE), np.uint8)
     pixels[:, WIDTH // 2 :] = (220, 20, 20)
+    blocks = np.random.default_rng(number).integers(0, 256, (2, 3, 1), np.uint8)  # so that no two are duplicates
+    pixels[HEIGHT // 2 :, : WIDTH // 2] = blocks.repeat(16, 0).repeat(16, 1)
     return Image.fromarray(pixels)
 
 

@@ -1,0 +1,88 @@
+"""What to send: one camera from the command line, or many from a TOML file."""
+
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
+
+from ..contract.errors import InvalidInput, describe_invalid
+from ..contract.values import Box, Crop, LearnerName, Name, Request
+from ..media.addresses import Address, address_of
+from ..media.listings import read_text
+
+DEFAULT_RATE = 1.0
+_QUOTING = 'Text needs quotes, and so does a name with a space or an accent, as in [cameras."front door"].'
+Rate = Annotated[float, Field(ge=1e-6, le=1000)]
+
+
+class Choices(Request):
+    """What both an option of `send` and a camera's table can say."""
+
+    rate: Rate | None = None
+    crop: Crop | None = None
+    learner: LearnerName | None = None
+    watch: bool = False
+
+
+@dataclass(frozen=True)
+class Camera:
+    name: str
+    address: Address
+    learner: str
+    crops: dict[str, Box | None]
+    """By the source that each is posted as."""
+    rate: float | None = None
+    watch: bool = False
+
+    def __post_init__(self) -> None:
+        if self.watch and not (isinstance(self.address, Path) and self.address.is_dir()):
+            raise InvalidInput("Only a folder can be watched.")
+
+    @property
+    def is_endless(self) -> bool:
+        return self.watch or not isinstance(self.address, Path)
+
+
+class _CameraTable(Choices):
+    input: Annotated[str, BeforeValidator(lambda given: str(given) if type(given) is int else given)]
+    regions: dict[str, Crop] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _crop_or_regions(self) -> Self:
+        if self.crop and self.regions:
+            raise ValueError("give either `crop` or `regions`")
+        return self
+
+
+class _CamerasFile(Request):
+    cameras: dict[str, _CameraTable] = Field(min_length=1)
+
+
+def read_cameras(file: Path, learner: str, rate: float | None) -> list[Camera]:
+    """`learner` and `rate` are for the cameras that state none."""
+    text = read_text(file)
+    try:
+        tables = _CamerasFile.model_validate(tomllib.loads(text)).cameras
+        cameras = [_camera(name, table, file, learner, rate) for name, table in tables.items()]
+    except tomllib.TOMLDecodeError as error:
+        advice = "Retype its curly quotes or no-break spaces." if set(text) & set("“”‘’\xa0") else _QUOTING
+        raise InvalidInput(f"{file} is not valid TOML: {error}. {advice}") from None
+    except ValidationError as error:
+        raise InvalidInput(f"{file}: {describe_invalid(error.errors())}") from None
+    posted = Counter((camera.learner, source) for camera in cameras for source in camera.crops)
+    if twice := [source for (_, source), times in posted.items() if times > 1]:
+        raise InvalidInput(f"{file}: two cameras would be posted as `{twice[0]}`. Rename one.")
+    return cameras
+
+
+def _camera(name: str, table: _CameraTable, file: Path, learner: str, rate: float | None) -> Camera:
+    regions = {f"{name}.{region}": box for region, box in table.regions.items()}
+    try:
+        crops = TypeAdapter(dict[Name, Box | None]).validate_python(regions or {name: table.crop})
+        address = address_of(table.input, beside=file.parent)
+        return Camera(name, address, table.learner or learner, crops, table.rate or rate, table.watch)
+    except InvalidInput as error:
+        raise InvalidInput(f"{file}: `cameras.{name}`: {error}") from None

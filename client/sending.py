@@ -1,0 +1,215 @@
+"""Posts one camera's frames, for as long as it has any."""
+
+import hashlib
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from PIL import Image
+
+from ..contract.errors import Forbidden, InvalidInput, NotFound, OwlstreamError, TooLarge, Unauthenticated, Unavailable
+from ..contract.frames import Frame, Judgement
+from ..contract.values import Box
+from ..media import web_camera
+from ..media.addresses import WEB_SCHEMES, CameraUrl, Webcam
+from ..media.capture import CameraError, Capture
+from ..media.decode import WHOLE, cropped
+from ..media.files import captures_in, is_unfinished, name_of
+from ..media.locating import walk
+from ..media.watching import WatchedFolder
+from .api import Client
+from .cameras import DEFAULT_RATE, Camera
+from .retries import pause
+
+_NEEDS_A_PERSON = (Unauthenticated, Forbidden, NotFound)
+_NO_POOL = "The service judges frames but cannot pool them, since its Redis is down."
+
+
+class Refused(Judgement):
+    """A picture that the service could not read."""
+
+    source: str
+    ref: str | None
+
+
+class Stopped(Exception):
+    """The count is reached, or the process is ending."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the cameras of one process share."""
+
+    show: Callable[[Frame | Refused], None]
+    note: Callable[[str], None]
+    learn: bool = True
+    count: int | None = None
+    patient: bool = False
+    """Wait for a camera or a service that has never answered. If false, that is taken for a mistake."""
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+class Sender:
+    def __init__(self, camera: Camera, client: Client, run: Run) -> None:
+        self._camera, self._client, self._run = camera, client, run
+        self._captures, self._due, self._patient = 0, 0.0, run.patient
+        self._troubles: dict[str, str] = {}
+        self.tally = Counter[str]()
+        """Frames by verdict, and those `spooled`, `dropped` or `not pooled`; files `skipped` or `unreadable`."""
+
+    def send_all(self) -> None:
+        address = self._camera.address
+        try:
+            if not isinstance(address, Path):
+                self._follow(address)
+            elif self._camera.watch:
+                self._watch(address)
+            elif address.is_dir():
+                self._send_folder(address)
+            elif not self._send_file(address, name_of(address)):
+                raise InvalidInput(f"{name_of(address)} is not a picture, and its name does not end like a video's.")
+        except Stopped:
+            return
+
+    def _follow(self, address: CameraUrl | Webcam) -> None:
+        failures = 0
+        while True:
+            try:
+                with closing(_connect(address)) as captures:
+                    for capture in captures:
+                        failures = 0
+                        self._recovered("camera", f"{address} is connected.")
+                        self._send_live(capture, 1 / (self._camera.rate or DEFAULT_RATE))
+            except CameraError as error:
+                self._bear("camera", error, "Connecting again.")
+                failures += 1
+                self._wait(pause(failures))
+
+    def _send_live(self, capture: Capture, interval: float) -> None:
+        started = time.monotonic()
+        late_by = int((started - self._due) / interval) if self._due else 0
+        self.tally["dropped"] += min(late_by, capture.passed_over)
+        self._due = (started if late_by or not self._due else self._due) + interval
+        try:
+            self._send(capture)
+        except _NEEDS_A_PERSON:
+            raise
+        except OwlstreamError as error:
+            self._bear("service", error, "Frames are dropped until it is back; --spool would keep them.")
+            self.tally["dropped"] += 1
+        self._wait(self._due - time.monotonic())
+
+    def _watch(self, folder: Path) -> None:
+        try:
+            watched = WatchedFolder(folder, self._ledger_of(folder))
+        except OSError as error:
+            raise InvalidInput(f"The list of sent files cannot be kept ({error}). Set XDG_STATE_HOME.") from error
+        self._patient = True
+        while True:
+            try:
+                for version in watched.ready():
+                    self._send_file(folder / version.path, name_of(Path(version.path)), version.modified_at)
+                    watched.mark_sent(version)
+                    self._wait(0)
+            except Unavailable as error:
+                self._bear("service", error, "The files wait in their folder.")
+            except (FileNotFoundError, NotADirectoryError):
+                pass  # a folder went away during the look
+            self._wait(watched.pause)
+
+    def _ledger_of(self, folder: Path) -> Path:
+        destination = (
+            str(folder.resolve()),
+            self._client.url,
+            self._client.learner,
+            self._camera.name,
+            self._run.learn,
+        )
+        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+        return state / "owlstream/watched" / hashlib.sha256(repr(destination).encode()).hexdigest()[:32]
+
+    def _send_folder(self, folder: Path) -> None:
+        found = False
+        for file in walk(folder):
+            found |= not is_unfinished(file) and self._send_file(file, name_of(file.relative_to(folder)))
+        if not found:
+            raise InvalidInput(f"{name_of(folder)} holds no picture or video. Add --watch to wait for some.")
+
+    def _send_file(self, file: Path, name: str, taken_at: datetime | None = None) -> bool:
+        """False if it is neither a picture nor a video."""
+        rate, found = self._camera.rate, False
+        try:
+            for capture in captures_in(file, name, rate or DEFAULT_RATE, taken_at):
+                found, is_picture = True, isinstance(capture.image, bytes)
+                self._wait(self._due - time.monotonic())
+                self._due = time.monotonic() + 1 / rate if rate and is_picture else 0
+                self._send(capture)
+        except CameraError as error:
+            self.tally["unreadable"] += 1
+            self._run.note(str(error))
+            return True
+        if not found and file != self._camera.address:
+            self.tally["skipped"] += 1
+            self._run.note(f"{name} is skipped: it is not a picture or a video.")
+        return found
+
+    def _send(self, capture: Capture) -> None:
+        for source, crop in self._camera.crops.items():
+            frame = self._post(capture, source, crop)
+            if frame is None:
+                self._trouble("service", "The service is not answering. Frames wait in the spool.")
+            elif isinstance(frame, Refused) or frame.pool != "unavailable":
+                self._recovered("service", "The service is back.")
+            elif self._camera.watch:
+                raise Unavailable(_NO_POOL)
+            else:
+                self._trouble("service", _NO_POOL)
+                self.tally["not pooled"] += 1
+            self.tally[frame.verdict if frame else "spooled"] += 1
+            if frame:
+                self._run.show(frame)
+        self._captures, self._patient = self._captures + 1, True
+
+    def _post(self, capture: Capture, source: str, crop: Box | None) -> Frame | Refused | None:
+        image = capture.image
+        if crop and isinstance(image, Image.Image):  # before encoding, so that only the region is sent
+            image, crop = cropped(image, crop), WHOLE
+        try:
+            return self._client.send(
+                image, source, ref=capture.ref, captured_at=capture.captured_at, crop=crop, learn=self._run.learn
+            )
+        except (InvalidInput, TooLarge) as error:
+            return Refused(verdict="invalid", reason=str(error), source=source, ref=capture.ref)
+
+    def _wait(self, seconds: float) -> None:
+        if self._captures == self._run.count or self._run.stop.wait(seconds):
+            raise Stopped
+
+    def _bear(self, part: str, error: OwlstreamError, remedy: str) -> None:
+        if not self._patient:
+            raise error
+        self._trouble(part, f"{error} {remedy}")
+
+    def _trouble(self, part: str, text: str) -> None:
+        """Said once, not at every attempt."""
+        if self._troubles.get(part) != text:
+            self._troubles[part] = text
+            self._run.note(f"{self._camera.name}: {text}")
+
+    def _recovered(self, part: str, text: str) -> None:
+        if self._troubles.pop(part, None):
+            self._run.note(f"{self._camera.name}: {text}")
+
+
+def _connect(address: CameraUrl | Webcam) -> Generator[Capture]:
+    if isinstance(address, CameraUrl) and address.scheme in WEB_SCHEMES:
+        return web_camera.live(address)
+    from ..media import video
+
+    return video.live(address)

@@ -1,0 +1,165 @@
+import io
+import os
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+import pytest
+from PIL import Image
+
+from owlstream.bench.served import Served, free_port
+from owlstream.client import Client, Spool, Unavailable
+from owlstream.media.capture import CameraError
+from owlstream.media.files import captures_in
+from owlstream.media.watching import WatchedFolder
+from support.cameras import HEIGHT, WIDTH, number_in, picture, write_video
+from support.pictures import encode, shots
+from support.servers import SMALL, RedisServer
+
+
+def stored(learner, frame):
+    return learner.http.get(f"frames/{frame['id']}/image").content
+
+
+def test_a_folder_is_sent_and_a_damaged_file_fails_the_command_but_not_the_rest(send, learner, tmp_path):
+    learner.teach("gear", shots("gear", 4))
+    (tmp_path / "日 1").mkdir()
+    [photo] = shots("gear", 1, seed=1)
+    files = {"日 1/[b]a.JPG": photo, "no extension": photo, "cut.jpg": photo[:900], os.fsdecode(b"\xff\x1b.jpg"): photo}
+    files |= {"notes.txt": b"words " * 999, "._a.jpg": b"x", "Thumbs.db": b"x", "b.jpg.part": photo, "bad.mp4": b"x"}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    write_video(tmp_path / "clip.mp4", 5)
+
+    sending = send(tmp_path, "--source", "shelf").ends(1)
+    frames = {frame["ref"]: frame for frame in sending.frames}
+    assert list(frames) == ["clip.mp4#t=0.000", "cut.jpg", "no extension", "日 1/[b]a.JPG", "??.jpg"]
+    assert frames["no extension"]["top"][0]["label"] == "gear" and "truncated" in frames["cut.jpg"]["reason"]
+    assert "notes.txt is skipped" in sending.errors and "bad.mp4 cannot be read" in sending.errors
+    assert len(learner.items("frames", source="shelf")) == 4
+
+
+def test_files_are_cropped_and_can_be_judged_without_being_stored(send, learner, tmp_path):
+    picture(7).save(file := tmp_path / "a.png")
+    assert len(send(file, file, "--no-learn").ends().frames) == 2 and learner.items("frames") == []
+    [frame] = send(file, "--crop", "0,0,0.5,0.5").ends().frames
+    assert Image.open(io.BytesIO(stored(learner, frame))).size == (WIDTH // 2, HEIGHT // 2)
+
+
+def test_a_video_is_sampled_by_its_own_clock(send, learner, tmp_path):
+    video = write_video(tmp_path / "12:30.mp4", 25, creation_time="2024-05-06T07:08:09Z")
+    frames = send(video, "--rate", 2, "--crop", "0,0,0.5,1").ends().frames
+    assert [frame["ref"].partition("#t=")[2] for frame in frames] == ["0.000", "0.500", "1.000", "1.500", "2.000"]
+    assert [number_in(stored(learner, frame)) for frame in frames] == [0, 5, 10, 15, 20]
+    assert datetime.fromisoformat(frames[2]["captured_at"]) == datetime(2024, 5, 6, 7, 8, 10, tzinfo=UTC)
+    assert Image.open(io.BytesIO(stored(learner, frames[0]))).size == (WIDTH // 2, HEIGHT)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pix_fmt"),
+    [
+        ("a.MOV", "libx264", "yuv420p"),
+        ("a.mkv", "libx265", "yuv420p10le"),
+        ("a.webm", "libvpx-vp9", "yuv420p"),
+        ("a.avi", "mjpeg", "yuvj420p"),
+        ("a.ts", "libx264", "yuv420p"),
+        ("a.h264", "libx264", "yuv420p"),
+    ],
+)
+def test_every_kind_of_video_gives_the_same_frames(tmp_path, name, codec, pix_fmt):
+    captures = captures_in(write_video(tmp_path / name, 25, codec, pix_fmt), name, video_rate=1)
+    assert [number_in(encode(capture.image, "PNG")) for capture in captures] == [0, 10, 20]
+
+
+def test_a_phone_video_is_turned_upright(tmp_path):
+    [capture] = captures_in(write_video(tmp_path / "a.mp4", 3, rotation=-90), "a", video_rate=1)
+    assert capture.image.size == (HEIGHT, WIDTH)
+    assert capture.image.getpixel((8, WIDTH - 8))[0] > 200  # a quarter turn clockwise puts the red half below
+
+
+def test_a_video_that_is_cut_short_is_reported(tmp_path):
+    video = write_video(tmp_path / "a.mp4", 25)
+    video.write_bytes(video.read_bytes()[:1000])
+    with pytest.raises(CameraError, match=r"a\.mp4"):
+        list(captures_in(video, "a.mp4", video_rate=1))
+
+
+def test_a_watched_folder_survives_a_slow_writer_an_outage_and_a_restart(send, learner, relay, tmp_path):
+    slow, first, second, third = shots("gear", 4)
+    (tmp_path / "slow.jpg").write_bytes(slow[: len(slow) // 2])
+    (tmp_path / "first.jpg").write_bytes(first)
+    sending = send(tmp_path, "--watch", url=relay.url)
+    sending.until_frames(1)
+    relay.down = True
+    (tmp_path / "slow.jpg").write_bytes(slow)
+    sending.until_said("wait in their folder")
+    relay.down = False
+    sending.until_frames(2)
+    sending.stop()
+
+    (tmp_path / "later").mkdir()
+    (tmp_path / "later/second.jpg").write_bytes(second)
+    (tmp_path / "first.jpg").write_bytes(third)
+    send(tmp_path, "--watch", "--count", 2, url=relay.url).ends()
+    frames = learner.items("frames")
+    assert sorted(frame["ref"] for frame in frames) == ["first.jpg", "first.jpg", "later/second.jpg", "slow.jpg"]
+    assert all(frame["captured_at"] < frame["received_at"] for frame in frames)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP", "TIFF", "WEBP"])
+@pytest.mark.parametrize("filler", [b"", b"\0"], ids=["growing", "sized first"])
+def test_a_half_written_picture_waits(tmp_path, format, filler):
+    whole = encode(Image.open(io.BytesIO(shots("gear", 1)[0])), format)
+    (tmp_path / "in").mkdir()
+    watched, file, half = WatchedFolder(tmp_path / "in", tmp_path / "ledger", 1e9), tmp_path / "in/a", len(whole) // 2
+    file.write_bytes(whole[:half] + filler * (len(whole) - half))
+    assert [list(watched.ready()) for _ in range(3)] == [[], [], []]
+    file.write_bytes(whole)
+    os.utime(file, (1, 1))
+    assert [len(list(watched.ready())) for _ in range(2)] == [0, 1]
+
+
+def test_a_file_that_stays_damaged_is_sent_at_last_and_deleted_ones_are_forgotten(tmp_path):
+    (tmp_path / "in").mkdir()
+    watched = WatchedFolder(tmp_path / "in", tmp_path / "ledger", patience=0)
+    for number in range(20):
+        (file := tmp_path / f"in/{number}.jpg").write_bytes(b"damaged")
+        [version] = watched.ready()
+        watched.mark_sent(version)
+        file.unlink()
+    assert len((tmp_path / "ledger").read_text().split("\n")) < 5
+
+
+def test_mistakes_end_the_command_with_their_cause(send, tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "notes.txt").write_text("words " * 999)
+    picture(0).save(file := tmp_path / "a.png")
+    mistakes = {
+        "holds no picture": send(tmp_path / "empty"),
+        "is not a picture": send(tmp_path / "notes.txt"),
+        "fractions from 0 to 1": send(file, "--crop", "10,10,200,200"),
+        "No answer from": send(file, url=f"http://127.0.0.1:{free_port()}"),
+        "key": send(file, key="wrong"),
+    }
+    for cause, sending in mistakes.items():
+        assert cause in sending.ends(1).errors
+
+
+def test_frames_on_disk_are_kept_while_the_service_cannot_pool_them(send, postgres, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    picture(0).save(file := folder / "a.png")
+    with Client(f"http://127.0.0.1:{free_port()}", "key", spool=(spool := Spool(tmp_path / "spool"))) as offline:
+        offline.send(picture(1))
+    redis, database = RedisServer(tmp_path), postgres.new_database()
+    served = Served(tmp_path, ("api",), database_url=database, redis_url=redis.url, **SMALL)
+    there = {"url": served.url, "key": served.key, "learner": "default"}
+    with ExitStack() as running, Client(served.url, served.key, spool=spool) as client:
+        with redis:
+            running.enter_context(served)
+        watching = send(folder, "--watch", "--count", 1, **there)
+        assert "1 not pooled" in send(file, **there).ends(1).errors
+        with pytest.raises(Unavailable, match="spool keeps them"):
+            client.flush()
+        watching.until_said("Redis is down")
+        with redis:
+            assert [frame["pool"] for frame in watching.ends().frames] == ["added"]
+            assert client.flush() == 1 and client.status().pool_size == 2
