@@ -22,12 +22,23 @@ app = typer.Typer(
 
 
 def _register_full_install() -> None:
-    from . import bench_bowll, bench_loop, bench_pcoc, demo, exporting, importing, pretrain, serving, upload
+    from . import (
+        bench_bowll,
+        bench_console,
+        bench_loop,
+        bench_pcoc,
+        demo,
+        exporting,
+        importing,
+        pretrain,
+        serving,
+        upload,
+    )
 
     for commands in (serving, demo, importing, exporting, pretrain, upload):
         commands.register(app)
     bench = typer.Typer(help="Measure the product, and run the papers' experiments.", no_args_is_help=True)
-    for experiments in (bench_loop, bench_bowll, bench_pcoc):
+    for experiments in (bench_loop, bench_console, bench_bowll, bench_pcoc):
         experiments.register(bench)
     app.add_typer(bench, name="bench")
 

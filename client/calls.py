@@ -25,6 +25,7 @@ from .spool import Envelope, Parcel, Spool
 from .wire import AsyncWire, BlockingWire
 
 Region = tuple[float, float, float, float]
+SPOOL_AFTER_SECONDS = 5.0
 CATCH_UP_FRAMES = 4
 """Spooled frames that follow each live one, so that catching up never stalls the caller for long."""
 
@@ -47,6 +48,7 @@ class Calls:
         self.url, self.learner, self.spool, self.retries = url, learner, spool, retries
         self._path, self._connection = learner_path(learner), Connection(self._WIRE, url, key, timeout)
         self._wire = self._connection.wire
+        self._spool_after = min(timeout, SPOOL_AFTER_SECONDS)
         self._failures, self._offline_until = 0, 0.0
 
     async def close(self) -> None:
@@ -94,7 +96,7 @@ class Calls:
             return await self._deliver(parcel, self.retries)
         if time.monotonic() >= self._offline_until:
             with suppress(TryLater):
-                frame = await self._deliver(parcel, most_retries=0)
+                frame = await self._deliver(parcel, most_retries=0, timeout=self._spool_after)
                 with suppress(OwlstreamError):  # they stay in the spool, and the caller still gets this answer
                     await self._catch_up(self.spool, CATCH_UP_FRAMES, most_retries=0)
                 return frame
@@ -103,8 +105,10 @@ class Calls:
 
     async def flush(self) -> int:
         """Sends all of this learner's spooled frames, oldest first, and says how many."""
+        if not self.spool:
+            return 0
         sent = 0
-        while self.spool and await self._wire.work(partial(self.spool.oldest, self.learner)):
+        while await self._wire.work(partial(self.spool.oldest, self.learner)):
             sent += (batch := await self._catch_up(self.spool, CATCH_UP_FRAMES, self.retries))
             if not batch:  # another thread or task is sending them
                 await self._wire.sleep(pause(0))
@@ -193,7 +197,7 @@ class Calls:
         files = [("files", (str(position), data)) for position, data in enumerate(encoded)]
         return await self._post_once(path, files=files, **options)
 
-    async def _deliver(self, parcel: Parcel, most_retries: int) -> Frame:
+    async def _deliver(self, parcel: Parcel, most_retries: int, **options: Any) -> Frame:
         envelope = parcel.envelope
         try:
             response = await self._connection.request(
@@ -203,6 +207,7 @@ class Calls:
                 params={"source": envelope.source, "learn": envelope.learn} | _as_query(envelope.details),
                 headers={"Idempotency-Key": envelope.key},
                 content=parcel.image,
+                **options,
             )
         except TryLater as error:
             self._offline_until = time.monotonic() + error.retry_after + pause(self._failures)

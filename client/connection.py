@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 
 from ..contract.errors import InvalidInput
-from ..media.addresses import is_loopback
+from ..media.addresses import network_options
 from . import retries
 from .retries import TryLater
 from .wire import AsyncWire, BlockingWire
@@ -26,7 +26,7 @@ class Connection:
             base_url=self.shown_url,
             headers={"Authorization": f"Bearer {key.strip()}"},
             timeout=httpx.Timeout(timeout, connect=min(timeout, CONNECT_TIMEOUT)),
-            trust_env=not is_loopback(url),
+            **network_options(url),
         )
 
     async def request(self, method: str, path: str, most_retries: int, **options: Any) -> httpx.Response:

@@ -93,7 +93,7 @@ class Sender:
 
     def _send_live(self, capture: Capture, interval: float) -> None:
         started = time.monotonic()
-        late_by = int((started - self._due) / interval) if self._due else 0
+        late_by = int(max(started - self._due, 0) / interval) if self._due else 0
         self.tally["dropped"] += min(late_by, capture.passed_over)
         self._due = (started if late_by or not self._due else self._due) + interval
         try:

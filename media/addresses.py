@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
+
+import httpx
 
 from ..contract.errors import InvalidInput
 
@@ -15,9 +17,10 @@ _ESCAPES = (
 )
 
 
-def is_loopback(url: str) -> bool:
-    """A proxy from the environment has no business with this machine, nor with a key or password meant for it."""
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+def network_options(url: str) -> dict[str, Any]:
+    """For httpx. A proxy has no business with this machine, nor with its secrets. `SSL_CERT_FILE` always holds."""
+    is_loopback = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+    return {"trust_env": not is_loopback, "verify": httpx.create_ssl_context()}
 
 
 @dataclass(frozen=True)

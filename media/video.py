@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import cast
 
 from PIL import Image
 
@@ -109,7 +110,7 @@ def _creation_time(container: InputContainer) -> datetime | None:
 
 def _decoder_like(original: VideoCodecContext) -> VideoCodecContext:
     """One of its own, since the stream's is freed by the thread that reads it."""
-    decoder = VideoCodecContext.create(original.name, "r")
+    decoder = cast(VideoCodecContext, av.CodecContext.create(original.name, "r"))
     decoder.extradata, decoder.width, decoder.height = original.extradata, original.width, original.height
     if original.pix_fmt:
         decoder.pix_fmt = original.pix_fmt

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import httpx
 
 from ..contract.values import now
-from .addresses import CameraUrl, is_loopback
+from .addresses import CameraUrl, network_options
 from .backlog import MOST_BYTES, Backlog, Piece
 from .capture import CAMERA_TIMEOUT, CameraError, Capture
 from .files import is_picture
@@ -19,8 +19,8 @@ _BOUNDARY = re.compile(r'boundary\s*=\s*"?-*([^";]+)', re.IGNORECASE)  # cameras
 
 def live(address: CameraUrl) -> Generator[Capture]:
     """The newest picture, each time that one is asked for."""
-    trust_env = not is_loopback(address.secret)
-    with _explained(address), httpx.Client(timeout=CAMERA_TIMEOUT, follow_redirects=True, trust_env=trust_env) as http:
+    options = network_options(address.secret)
+    with _explained(address), httpx.Client(timeout=CAMERA_TIMEOUT, follow_redirects=True, **options) as http:
         while True:
             response = _get(http, address)
             if boundary := _BOUNDARY.search(response.headers.get("content-type", "")):
@@ -46,7 +46,7 @@ def _get(http: httpx.Client, address: CameraUrl) -> httpx.Response:
     url = httpx.URL(address.secret)
     request = http.build_request("GET", url.copy_with(userinfo=b""))
     response = http.send(request, stream=True)
-    if response.status_code in (401, 403) and url.userinfo and not http.auth:
+    if response.status_code == 401 and url.userinfo and not http.auth:
         response.close()
         wants_digest = "digest" in response.headers.get("www-authenticate", "").lower()
         http.auth = (httpx.DigestAuth if wants_digest else httpx.BasicAuth)(url.username, url.password)
@@ -79,8 +79,8 @@ def _parts(response: httpx.Response, boundary: bytes, address: CameraUrl) -> Gen
                 end = start + int(length[1]) if length else buffer.find(boundary, start)
                 if not start <= end <= len(buffer):
                     break
-                if end > start:
-                    yield Piece(bytes(buffer[start:end]))
+                if is_picture(part := bytes(buffer[start:end])):
+                    yield Piece(part)
                 del buffer[:end]
             if len(buffer) > MOST_BYTES:
                 raise CameraError(f"{address} sends a stream that is not Motion-JPEG.")

@@ -15,6 +15,12 @@ def service(one_machine):
     return one_machine
 
 
+@pytest.fixture(autouse=True)
+def patient_spool(monkeypatch):
+    """On a busy machine, a slow answer is no outage."""
+    monkeypatch.setattr("owlstream.client.calls.SPOOL_AFTER_SECONDS", 120)
+
+
 @pytest.fixture
 def relay(service):
     with Relay(service) as relay:

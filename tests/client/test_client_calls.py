@@ -147,6 +147,13 @@ def test_frames_taken_offline_are_sent_later_and_once(connect, learner, relay, t
     assert before <= datetime.fromisoformat(offline["captured_at"]) <= after
 
 
+def test_a_frame_is_spooled_when_the_network_stalls(connect, relay, tmp_path, monkeypatch):
+    monkeypatch.setattr("owlstream.client.calls.SPOOL_AFTER_SECONDS", 0.1)
+    relay.open.clear()
+    with connect(spool=Spool(tmp_path), timeout=3600) as client:
+        assert client.send(picture(1)) is None and client.spool.count() == 1
+
+
 def test_a_full_spool_drops_its_oldest(connect, learner, relay, tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (30, 100, 100, 3), np.uint8)
     relay.down = True

@@ -51,6 +51,7 @@ def run(venv, learner, tmp_path):
     (tmp_path / "photos").mkdir()
     for name, image in zip(("photo.jpg", "photos/1.jpg", "photos/2.jpg"), shots("gear", 3), strict=True):
         (tmp_path / name).write_bytes(image)
+    learner.judge([image])  # loaded now, so that no example's first frame is slow enough to be spooled
     return lambda script: shell(script, venv, tmp_path, url=learner.served.url, key=learner.served.key)
 
 

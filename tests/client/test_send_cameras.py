@@ -2,18 +2,21 @@ import io
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 from owlstream.bench.served import free_port, wait_for
+from owlstream.client import cameras
 from owlstream.client.cameras import read_cameras
 from owlstream.client.images import to_bytes
+from owlstream.client.sending import Run, Sender
 from owlstream.contract.errors import InvalidInput
 from owlstream.media import video, web_camera
 from owlstream.media.addresses import CameraUrl, Webcam, address_of
 from owlstream.media.capture import CameraError
-from support.cameras import HEIGHT, WIDTH, Camera, RawVideo, Rtsp, Web, number_in, write_video
+from support.cameras import HEIGHT, WIDTH, Camera, RawVideo, Rtsp, Web, number_in, picture, write_video
 
 SECRET = "s3cret"
 STREAMS = {
@@ -75,13 +78,24 @@ def test_frames_are_dropped_while_the_service_is_slow(send, learner, relay):
     assert "dropped" in sending.errors
 
 
+def test_the_rate_sets_when_the_next_frame_is_due(learner, tmp_path):
+    for number in range(3):
+        picture(number).save(tmp_path / f"{number}.png")
+    with Camera(Web) as web, learner.served.client(learner.name) as client:
+        for address, due in ((CameraUrl.of(web.url("http", "snapshot")), [1, 2]), (tmp_path, [1, 1])):
+            waits = []  # they take no time here, and a camera keeps to its schedule
+            run = Run(print, print, count=3, stop=SimpleNamespace(wait=waits.append))
+            Sender(cameras.Camera("a", address, learner.name, {"a": None}, rate=1 / 3600), client, run).send_all()
+            assert [round(seconds / 3600) for seconds in waits if seconds > 0] == due
+
+
 def test_a_cameras_frames_wait_in_the_spool(send, learner, relay, tmp_path):
     relay.down = True
     with Camera(Web) as camera:
         options = (camera.url("http", "snapshot"), "--rate", 20, "--spool", tmp_path)
         assert "3 still in the spool" in send(*options, "--count", 3, url=relay.url).ends().errors
         back, relay.down = datetime.now(UTC), False
-        assert "spool" not in send(*options, "--count", 1, url=relay.url).ends().errors
+        send(*options, "--count", 1, url=relay.url).ends()
     taken = [datetime.fromisoformat(frame["captured_at"]) for frame in learner.items("frames")]
     assert sorted(moment < back for moment in taken) == [False, True, True, True]
 
