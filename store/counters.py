@@ -44,7 +44,8 @@ def read(stores: Stores, learner_id: str | None) -> dict[str, Counter[str]]:
 
 def forget(stores: Stores, learner_id: str, source: str) -> None:
     prefix = _prefix(learner_id)
-    stores.redis.pipeline().zrem(prefix + "named", source).delete(f"{prefix}counts:{source}").execute()
+    stores.redis.zrem(prefix + "named", source)
+    stores.redis.delete(f"{prefix}counts:{source}")
 
 
 def as_counter(reply: Mapping[bytes, bytes]) -> Counter[str]:

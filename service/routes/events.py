@@ -41,6 +41,7 @@ async def follow_events(
     async for batch in service.streams.follow(reader, caller, name):
         for event in batch:
             if event.type == "missed" or ((not types or event.type in types) and source in (None, event.source)):
-                yield ServerSentEvent(id=event.id, event=event.type, data=event)
+                # In ASCII, since some readers take U+2028 in a name for the end of a line.
+                yield ServerSentEvent(id=event.id, event=event.type, raw_data=event.model_dump_json(ensure_ascii=True))
             elif event is batch[-1]:
                 yield ServerSentEvent(id=event.id)

@@ -28,7 +28,7 @@ def test_two_replicas_send_the_same_events_once_and_resume_each_other(learner, t
         for number, image in enumerate(shots("gear", 4, seed=1)):
             (learner, twin)[number % 2].post([image], source="door", ref=f"shot {number}", captured_at=TAKEN)
         learner.set(novelty_threshold=0.0)
-        (odd,) = twin.post(shots("crate", 1), source="door", ref='ødd: "one"', captured_at=TAKEN)
+        (odd,) = twin.post(shots("crate", 1), source="door", ref='ødd:\u2028"one"', captured_at=TAKEN)
         training = twin.train()
         events = here.until("training_ended")
         assert there.until("training_ended") == events

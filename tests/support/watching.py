@@ -2,8 +2,9 @@
 
 import json
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 
@@ -78,10 +79,13 @@ class Scrape:
 
 @contextmanager
 def frozen(*processes):
-    for process in processes:
-        process.send_signal(signal.SIGSTOP)
+    def send(number):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    send(signal.SIGSTOP)
     try:
         yield
     finally:
-        for process in processes:
-            process.send_signal(signal.SIGCONT)
+        send(signal.SIGCONT)
