@@ -5,7 +5,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
 RUN python -m venv /opt/venv && pip install --index-url "$TORCH_INDEX" "torch>=2.9" "torchvision>=0.24"
 COPY . /src
-RUN pip install "/src[parquet]"
+RUN pip install "/src[cameras,heic,onnx,parquet]"
 
 FROM python:3.12-slim
 

@@ -1,5 +1,6 @@
 """Child processes that cannot outlive this one, however it ends."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -9,8 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from ..contract.tasks import TRAIN_QUEUE, UPKEEP_QUEUE
-from .console import say
+from ..store.settings import Settings
 
+logger = logging.getLogger(__name__)
 OWLSTREAM = [sys.executable, "-P", "-m", "owlstream.cli.main"]
 RESTART_PAUSE = 2
 # Blocks until its input closes, which the kernel does even after `kill -9`, then kills its whole process group.
@@ -70,7 +72,7 @@ class Family:
     def restart_the_dead(self) -> None:
         for child in self.dead():
             if time.monotonic() - child.started_at > RESTART_PAUSE:
-                say(f"The {child.name} ended with code {child.exit_code()}. Starting it again.")
+                logger.warning("The %s ended with code %s. Starting it again.", child.name, child.exit_code())
                 child.stop()
                 child.start()
 
@@ -83,6 +85,7 @@ class Family:
 @contextmanager
 def family() -> Iterator[Family]:
     """Ctrl-C, SIGTERM and SIGHUP all end the block quietly."""
+    Settings().start_logging()
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signal_number, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup

@@ -18,8 +18,10 @@ class Features:
     rows: Tensor
 
     @classmethod
-    def of(cls, embedding: Tensor, spread: Tensor, input_power: Tensor, output_power: Tensor) -> "Features":
-        return cls(torch.cat([embedding, spread, input_power[:, None], output_power[:, None]], dim=1))
+    def of(cls, embedding: Tensor, spread: Tensor, *powers: Tensor) -> "Features":
+        """`powers` are the input's and the output's, if they were read."""
+        read = torch.stack(powers, dim=1) if powers else torch.full_like(spread[:, :2], torch.nan)
+        return cls(torch.cat([embedding.float(), spread, read], dim=1).cpu())
 
     @classmethod
     def none(cls, dimensions: int) -> "Features":

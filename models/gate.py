@@ -51,7 +51,7 @@ class Gate:
     def _apart(self, spread: Tensor, others: Tensor) -> Tensor:
         if self.looks:
             spread, others = self.looks[0].place(spread), self.looks[0].place(others)
-        return torch.cdist(spread, others, compute_mode="donot_use_mm_for_euclid_dist") / NEIGHBOURHOOD
+        return (spread[:, None] - others).norm(dim=2) / NEIGHBOURHOOD
 
     def outlying_examples(self, examples: Features) -> Tensor:
         return examples.spread[_nearest_look(self.looks, examples.spread) > OUTLYING]
@@ -133,7 +133,7 @@ def _everything(reference: Reference) -> list[bytes]:
 
 
 def _nearest_look(looks: Sequence[Look], spread: Tensor) -> Tensor:
-    return torch.stack([look.distance(spread) for look in looks]).amin(0) if looks else spread.new_zeros(len(spread))
+    return torch.stack([look.distance(spread) for look in looks]).amin(0) if looks else torch.zeros_like(spread[:, 0])
 
 
 def _learnt_junk(look: Look, answers: Answers) -> bool:
@@ -146,4 +146,4 @@ def _learnt_junk(look: Look, answers: Answers) -> bool:
 def _at_each_brightness(engine: Engine, images: Sequence[bytes]) -> Tensor:
     pixels = engine.pixels_of(images)
     copies = (torch.cat([(part * gain).clamp(max=255).byte() for part in pixels.split(32)]) for gain in BRIGHTNESSES)
-    return torch.stack([engine.spread(copy) for copy in copies], dim=1)
+    return torch.stack([engine.measure(copy).spread for copy in copies], dim=1)

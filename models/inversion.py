@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .encoder import Encoder, batch_norms, running_statistics
-from .engine import watching
+from .layers import watching
 from .output_layer import OutputLayer
 
 JITTER = 2

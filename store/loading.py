@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 from sqlalchemy import and_, select
@@ -11,10 +12,12 @@ from sqlalchemy.orm import Session
 from ..contract.frames import Judgement, SourceSettings
 from ..models.answers import IGNORED, JUNK, Answers
 from ..models.calibration import Calibration
+from ..models.compiled import fastest_engine
 from ..models.engine import Engine, best_device
 from ..models.features import Features
 from ..models.judge import Judge
 from ..models.model import Model
+from ..models.review import Disagreement, disagreements
 from . import classes, learners, sources, versions
 from .database import Database
 from .frames import ANSWERED
@@ -57,6 +60,11 @@ class Loaded:
         """After a change of rule, the old gate serves until the next calibration."""
         gate = self.judge.calibration.gate
         return self.learner.rules.read_all_layers or (gate is not None and gate.rule != "default")
+
+    @cached_property
+    def disagreements(self) -> list[Disagreement]:
+        sharpness = self.judge.calibration.scales.sharpness
+        return list(disagreements(self.judge.answers.examples, self.learner.rules.head, sharpness))
 
     def source(self, name: str) -> SourceSettings:
         return self.sources.get(name) or SourceSettings()
@@ -144,4 +152,4 @@ def _continues(before: Learner, after: Learner) -> bool:
 
 def _build(weights: bytes) -> Network:
     model = Model.from_bytes(weights)
-    return Network(model, Engine(model.encoder, best_device()))
+    return Network(model, fastest_engine(model.encoder, best_device()))

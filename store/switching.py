@@ -16,7 +16,6 @@ from ..models.answers import Answers
 from ..models.calibration import calibrate
 from ..models.checkpoint import Checkpoint
 from ..models.encoder import pretrained_encoder
-from ..models.engine import Engine, best_device
 from ..models.features import Features
 from ..models.model import Model
 from ..models.presets import rules_for
@@ -40,7 +39,7 @@ def create_learner(stores: Stores, new: NewLearner) -> Learner:
     settings = stores.settings
     input_size = new.input_size or (None if new.backbone not in (None, settings.backbone) else settings.input_size)
     encoder = pretrained_encoder(new.backbone or settings.backbone, input_size)
-    first, nothing = new_version(Model(encoder)), Features.none(Engine(encoder, best_device()).dimensions)
+    first, nothing = new_version(Model(encoder)), Features.none(encoder.blank_embedding().shape[1])
     head = rules_for(new.preset, new.settings.rules).head
     calibration = calibrate(Answers.of(nothing, []), nothing.embedding, head, 0, None)
     try:

@@ -1,0 +1,59 @@
+"""The compiled engine against eager PyTorch."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.nn import functional
+
+from owlstream.models.compiled import CompiledEngine, fastest_engine
+from owlstream.models.encoder import pretrained_encoder, untrained_encoder
+from owlstream.models.engine import Engine
+from support.pictures import black, shots
+from support.servers import SMALL
+
+pytestmark = pytest.mark.skipif(
+    not isinstance(fastest_engine(untrained_encoder("conv4"), CPU := torch.device("cpu")), CompiledEngine),
+    reason="OpenVINO is installed on x86 only",
+)
+IMAGES = [*shots("gear", 5), *shots("crate", 3, fault="noise"), black()]
+
+
+def test_it_agrees_with_float32_and_a_frame_is_free_of_its_batch(caplog):
+    encoder = pretrained_encoder(SMALL["backbone"], SMALL["input_size"])
+    engine = fastest_engine(encoder, CPU)
+    fast, reference = engine.measure_stored(IMAGES), Engine(encoder, CPU).measure_stored(IMAGES)
+    assert "could not be compiled" not in caplog.text
+    assert functional.cosine_similarity(fast.embedding, reference.embedding).min() > 0.998
+    torch.testing.assert_close(fast.spread, reference.spread, atol=0.05, rtol=0)
+    assert engine.measure_stored(IMAGES[3:4]).to_bytes() == fast[3:4].to_bytes()
+    assert engine.measure_stored(IMAGES, all_layers=True).input_power.isfinite().all()
+
+
+def test_a_network_that_cannot_be_compiled_still_runs(caplog):
+    class Unusual(torch.nn.Module):
+        def forward(self, values):
+            return torch.from_numpy(values.detach().numpy() - 1)  # a tracer takes this for a constant
+
+    encoder = untrained_encoder("conv4")
+    encoder.network.append(Unusual())
+    found = fastest_engine(encoder, CPU).measure_stored(IMAGES)
+    assert "could not be compiled" in caplog.text
+    assert torch.equal(found.embedding, Engine(encoder, CPU).measure_stored(IMAGES).embedding)
+
+
+def test_compiling_reports_to_nobody(tmp_path):
+    """OpenVINO stays quiet by itself where CI is set, so that is left out. An attempt is stopped before it is made."""
+    script = """
+import os, sys
+sys.addaudithook(lambda event, _: os._exit(3) if event in ("socket.connect", "socket.getaddrinfo", "os.fork") else None)
+import torch
+from owlstream.models.compiled import fastest_engine
+from owlstream.models.encoder import untrained_encoder
+fastest_engine(untrained_encoder("conv4"), torch.device("cpu")).warm_up()
+print(sorted(name for name, module in sys.modules.items() if module and name in ("openvino", "openvino_telemetry")))
+"""
+    done = subprocess.run([sys.executable, "-c", script], env={"HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "['openvino']\n"), done.stderr
+    assert not (tmp_path / "intel").exists()
