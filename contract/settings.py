@@ -31,6 +31,7 @@ class LearnerSettings(Request):
     )
     stored_size: int = Field(default=640, ge=32, le=4096, description="Long side of a stored picture, in pixels.")
     lease_seconds: int = Field(default=600, ge=1, le=86_400, description="How long a labeler holds a query.")
+    audit_share: float = Field(default=0.05, ge=0, le=0.5, description="The share of queries that measure accuracy.")
     auto_train: bool = Field(default=True, description="Start a training when enough is new.")
     auto_promote: bool = Field(default=True, description="Serve a better version at once. A rollback turns this off.")
     train_after: int = Field(default=100, ge=1, le=10**9, description="Fewest changed labels that start a training.")

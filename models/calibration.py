@@ -12,18 +12,18 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from .answers import Answers
+from .folds import with_look_alikes
 from .gate import Gate
 from .model import Given
 from .pcoc import Prior
 from .scales import Scales, fit_scales
 from .scoring import Scorer
-from .space import Space, fit_space
+from .space import Space, Unlabelled, fit_space
 from .stand_ins import PseudoExamples, StandIns
 from .tensorfile import TensorFile, write_parts
 from .trial import Trial
 
 _GATE: TypeAdapter[Gate | None] = TypeAdapter(Gate | None)
-FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Calibration:
         )
 
 
-def _fit(examples: Answers, rule: str, unlabelled: Tensor, stand_ins: StandIns, learnt: Prior | None) -> Scorer:
+def _fit(examples: Answers, rule: str, unlabelled: Unlabelled, stand_ins: StandIns, learnt: Prior | None) -> Scorer:
     embeddings, labels = examples.features.embedding, examples.labels
     space, prior = fit_space(rule, *stand_ins.beside(embeddings, labels), unlabelled)
     if learnt and rule == "paper":
@@ -63,18 +63,19 @@ def try_on(
     examples: Answers,
     hidden: Tensor,
     rule: str,
-    unlabelled: Tensor,
+    unlabelled: Unlabelled | None = None,
     stand_ins: StandIns | None = None,
     learnt: Prior | None = None,
 ) -> Trial:
     """Fits a head without the examples marked in hidden [N], and scores those."""
-    stand_ins = stand_ins or StandIns.none(unlabelled.shape[1])
+    unlabelled = unlabelled or Unlabelled(examples.features.embedding[:0])
+    stand_ins = stand_ins or StandIns.none(examples.features.embedding.shape[1])
     scorer = _fit(examples[~hidden], rule, unlabelled, stand_ins, learnt)
     class_ids = torch.cat([examples.labels, stand_ins.labels]).unique()
-    known, new = scorer.score(examples.features.embedding[hidden])
+    known, new = map(torch.cat, zip(*map(scorer.score, examples.features.embedding[hidden].split(512)), strict=True))
     scores, shares = torch.full((len(known), len(class_ids)), -torch.inf), torch.zeros(len(known), len(class_ids))
     columns = torch.searchsorted(class_ids, scorer.head.class_ids)
-    scores[:, columns], shares[:, columns] = known, scorer.given.shares(scorer.head)
+    scores[:, columns], shares[:, columns] = known, scorer.given_shares
     return Trial(scores, torch.searchsorted(class_ids, examples.labels[hidden]), new, shares)
 
 
@@ -93,10 +94,11 @@ def calibrate(
     """
     real = torch.cat([examples.features.embedding, unlabelled])
     stand_ins = given.stand_ins(real) if given else StandIns.none(real.shape[1])
-    scorer = _fit(examples, rule, unlabelled, stand_ins, learnt)
-    unseen = examples.held_out | (examples.added > trained_through)
-    folds = examples.groups.unique(return_inverse=True)[1] % FOLDS
-    hidings = [hidden for fold in range(FOLDS) if (hidden := unseen & (folds == fold)).any() and not hidden.all()]
-    trials = [try_on(examples, hidden, rule, unlabelled, stand_ins, learnt) for hidden in hidings]
-    scales = fit_scales(trials, scorer.space, stand_ins, len(unlabelled))
+    pool = Unlabelled(unlabelled)
+    scorer = _fit(examples, rule, pool, stand_ins, learnt)
+    untrained_on = examples.held_out | (examples.added > trained_through)
+    hidings = with_look_alikes(examples)
+    trials = [try_on(examples, hidden, rule, pool, stand_ins, learnt)[untrained_on[hidden]] for hidden in hidings]
+    trained = int((~untrained_on).sum()) / max(len(examples), 1)
+    scales = fit_scales(trials, scorer.space, stand_ins, len(unlabelled), trained)
     return Calibration(scorer.space, scorer.head.prior, scales, gate, scorer.given)

@@ -15,7 +15,6 @@ from torch.nn import functional
 
 from .drift import Drift
 from .encoder import Encoder, batch_norms
-from .space import HALF_TRUST
 from .stand_ins import Heirs, StandIns, inherit
 
 # ℓ_k is the logits of an embedding at this cosine to row k.
@@ -23,6 +22,8 @@ ASSUMED_COSINE = 0.5
 # Such a mean is about as close to the truth as that of two examples.
 PSEUDO_COUNT = 2.0
 MOST_LIFT, LEEWAY = 0.08, 0.075
+# The count of pictures at which their covariance weighs as much as the identity.
+HALF_TRUST = 300
 PROBES = 32
 ENOUGH_PICTURES = 10
 

@@ -16,8 +16,8 @@ BEYOND_DOUBT = 2
 """In standard errors."""
 NOVELTY_TOLERANCE = 0.03
 # Held-out frames resemble their neighbours more than tomorrow's will, so both versions can get nearly all of them
-# right. How many are right by this lead over the next class, in score for each dimension, still tells them apart.
-CLEAR_LEAD = 0.1
+# right. How many are right by this lead over the next class, still tells them apart.
+CLEAR_LEAD = {"default": 0.3, "paper": 0.1}
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def auroc(negatives: Tensor, positives: Tensor) -> float:
 
 def compare(serving: Answers, candidate: Answers, rule: str, trained_through: int) -> Comparison:
     """The same examples under both versions. The serving one trained on labels up to `trained_through`."""
-    hidden, no_pool = serving.held_out, serving.features.embedding[:0]
+    hidden = serving.held_out
     # A class with nothing to learn from cannot be scored, and must not block the rest.
     scored = torch.isin(serving.labels[hidden], serving.labels[~hidden])
     groups, labels = serving.groups[hidden][scored], serving.labels[hidden][scored]
@@ -44,10 +44,10 @@ def compare(serving: Answers, candidate: Answers, rule: str, trained_through: in
     if not distinct:
         return Comparison(False, _too_few(0))
 
-    trials = [try_on(examples, hidden, rule, no_pool) for examples in (serving, candidate)]
+    trials = [try_on(examples, hidden, rule) for examples in (serving, candidate)]
     before, after = ((trial.scores.argmax(1) == trial.truth)[scored].float() for trial in trials)
     gain, error = _mean_over_groups(after - before, groups)
-    clear_before, clear_after = ((_lead(trial) > CLEAR_LEAD)[scored].float() for trial in trials)
+    clear_before, clear_after = ((_lead(trial) > CLEAR_LEAD[rule])[scored].float() for trial in trials)
     clear_gain, clear_error = _mean_over_groups(clear_after - clear_before, groups)
     surer = clear_gain > BEYOND_DOUBT * clear_error and gain >= -error
     novelty_before, novelty_after = map(_novelty_auroc, trials)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..contract.frames import Candidate, Judgement
+from ..contract.frames import Candidate, Judgement, Verdict
 from .answers import Answers
 from .calibration import Calibration
 from .features import Features
@@ -18,6 +19,17 @@ from .trial import novelty_odds
 TOP = 5
 DIGITS = 4
 JUNK_REASON = "It looks like a frame that a labeler answered `junk`."
+VERDICTS: tuple[Verdict, ...] = ("known", "novel", "rejected")
+
+
+class Decision(NamedTuple):
+    verdict: Tensor
+    """[N]: a place in VERDICTS."""
+    probabilities: Tensor
+    """[N, K], for the head's classes."""
+    novelty: Tensor
+    ood_score: Tensor
+    """[N]: NaN while the gate warms up."""
 
 
 @dataclass(frozen=True)
@@ -50,50 +62,63 @@ class Judge:
 
     def classify(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """[N, D] -> the probability of each of the head's classes [N, K], and the odds of a new one [N]."""
-        scales, (scores, new) = self.calibration.scales, self.scorer.score(embeddings)
-        lifted = scores + scales.lift * self.scorer.given.shares(self.scorer.head)
-        return (lifted * scales.sharpness).softmax(1), novelty_odds(scores, new)
+        return self.classify_points(self.scorer.space(embeddings))
+
+    def classify_points(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, for points that are in the head's space already."""
+        scales, (scores, new) = self.calibration.scales, self.scorer.score_points(points)
+        return ((scores + scales.lift * self.scorer.given_shares) * scales.sharpness).softmax(1), novelty_odds(
+            scores, new
+        )
 
     def rejects(self, frames: Features) -> Tensor:
-        """bool [N]: by the gate, or for resembling junk."""
-        gate, junk = self.calibration.gate, resembles_junk(frames.embedding, self.answers)
-        return junk | (gate.score(frames, self.outlying) > 1) if gate else junk
+        """bool [N]."""
+        return self._screen(frames)[1]
+
+    def decide(self, frames: Features, novelty_threshold: float | None = None, enforce: bool = True) -> Decision:
+        """Tensors only, and no branch on their values, so that it can be traced for export."""
+        scales, (ood_score, rejected) = self.calibration.scales, self._screen(frames)
+        probabilities, odds = self.classify(frames.embedding)
+        novelty = scales.novelty(odds)
+        novel = odds > scales.novelty_cut if novelty_threshold is None else novelty > novelty_threshold
+        verdict = novel.long() if len(self.scorer.head.class_ids) else torch.ones_like(novel, dtype=torch.long)
+        if enforce:
+            verdict = verdict.masked_fill(rejected, VERDICTS.index("rejected"))
+        return Decision(verdict, probabilities, novelty, ood_score)
 
     def judge(
         self, frames: Features, names: Mapping[int, str], novelty_threshold: float | None = None, enforce: bool = True
     ) -> list[Judgement]:
-        gate, scales = self.calibration.gate, self.calibration.scales
-        ood_scores = gate.score(frames, self.outlying).tolist() if gate else [None] * len(frames)
-        junk = resembles_junk(frames.embedding, self.answers).tolist()
-        probabilities, odds = self.classify(frames.embedding)
-        novelty = scales.novelty(odds)
-        novel = odds > scales.novelty_cut if novelty_threshold is None else novelty > novelty_threshold
-        best, columns = probabilities.topk(min(TOP, probabilities.shape[1]))
-
+        gate, decision = self.calibration.gate, self.decide(frames, novelty_threshold, enforce)
+        best, columns = decision.probabilities.topk(min(TOP, decision.probabilities.shape[1]))
+        parts = decision.verdict, self.scorer.head.class_ids[columns], best, decision.novelty, decision.ood_score
         judgements = []
-        for row, ood_score in enumerate(ood_scores):
+        for row, (place, class_ids, probabilities, novelty, ood_score) in enumerate(
+            zip(*(part.tolist() for part in parts), strict=True)
+        ):
             top = [
                 Candidate(label=names[class_id], class_id=class_id, probability=round(probability, DIGITS))
-                for class_id, probability in zip(
-                    self.scorer.head.class_ids[columns[row]].tolist(), best[row].tolist(), strict=True
-                )
+                for class_id, probability in zip(class_ids, probabilities, strict=True)
             ]
-            reason = None
-            if enforce and gate and ood_score is not None and ood_score > 1:
-                reason = gate.reason(frames[row : row + 1])
-            elif enforce and junk[row]:
-                reason = JUNK_REASON
-            known = top[0] if top and not reason and not novel[row] else None
+            verdict, reason = VERDICTS[place], None
+            if verdict == "rejected":
+                reason = gate.reason(frames[row : row + 1]) if gate and ood_score > 1 else JUNK_REASON
             judgements.append(
                 Judgement(
-                    verdict="rejected" if reason else "known" if known else "novel",
-                    label=known.label if known else None,
-                    class_id=known.class_id if known else None,
+                    verdict=verdict,
+                    label=top[0].label if verdict == "known" else None,
+                    class_id=top[0].class_id if verdict == "known" else None,
                     confidence=top[0].probability if top else None,
                     top=top,
-                    novelty=round(float(novelty[row]), DIGITS),
-                    ood_score=None if ood_score is None else round(ood_score, DIGITS),
+                    novelty=round(novelty, DIGITS),
+                    ood_score=round(ood_score, DIGITS) if gate else None,
                     reason=reason,
                 )
             )
         return judgements
+
+    def _screen(self, frames: Features) -> tuple[Tensor, Tensor]:
+        """The gate's score [N], and which frames are rejected, by it or for resembling junk."""
+        gate = self.calibration.gate
+        score = gate.score(frames, self.outlying) if gate else torch.full_like(frames.input_power, torch.nan)
+        return score, (score > 1) | resembles_junk(frames.embedding, self.answers)

@@ -24,7 +24,7 @@ HELD_OUT_ONE_IN = 5
 def nearest(directions: Tensor, others: Tensor) -> Tensor:
     """Unit rows [N, D] and [M, D] -> each row's highest cosine [N], or -1 when there are no others."""
     if not len(others):
-        return directions.new_full((len(directions),), -1.0)
+        return torch.full_like(directions[:, 0], -1.0)
     return torch.stack([(directions @ part.T).amax(1) for part in others.split(4096)]).amax(0)
 
 
@@ -58,7 +58,7 @@ def resembles_junk(embeddings: Tensor, answers: Answers) -> Tensor:
     """[N, D] -> bool [N]. Never true near an example, so that one `junk` answer cannot blind a fixed camera."""
     directions = functional.normalize(embeddings)
     suspect = nearest(directions, answers.junk.directions) >= LOOK_ALIKE
-    if suspect.any():
+    if len(answers.junk):
         suspect &= nearest(directions, answers.examples.directions) < RESEMBLES
     return suspect
 

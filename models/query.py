@@ -19,10 +19,11 @@ SAMPLE = 3000
 """Coverage is quadratic, so it sees at most this many pooled frames."""
 # Coverage alone would leave a rare class until last.
 FARTHEST_ONE_IN = 20
-REJECTS_ONE_IN = 10
+REJECT_SHARE = 0.1
+"""Of the queries, from quarantine, so that the gate's mistakes are seen."""
 JUNK_OPINIONS = 2
-KERNEL_WIDTH = 0.5
-SURE_FRAME_WEIGHT = 0.25
+KERNEL_WIDTH = 0.35
+SURE_FRAME_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,23 +37,31 @@ def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int)
     if not len(pool):
         return []
     directions, answers = functional.normalize(pool.embedding), judge.answers
-    cosines = directions @ directions.T
-    closest = nearest(directions, torch.cat([answers.directions, functional.normalize(leased.embedding)]))
     dismissed = nearest(directions, answers.directions[answers.labels < 0])
-    wanted = (dismissed < LOOK_ALIKE) | (dismissed < nearest(directions, answers.examples.directions))
+    to_examples = nearest(directions, answers.examples.directions)
+    closest = torch.maximum(
+        torch.maximum(dismissed, to_examples), nearest(directions, functional.normalize(leased.embedding))
+    )
+    wanted = (dismissed < LOOK_ALIKE) | (dismissed < to_examples)
+    open_ = wanted & (closest < SAME_PICTURE)
 
+    # In the head's space, likeness means the same class more often than it does between embeddings.
+    space, besides = judge.scorer.space, torch.cat([answers.features.embedding[answers.labels < 0], leased.embedding])
+    placed = space(pool.embedding)
+    points, others = functional.normalize(placed), functional.normalize(space(besides))
+    closest = torch.maximum(nearest(points, functional.normalize(judge.scorer.points)), nearest(points, others))
+    cosines = points @ points.T
     # On unit vectors d² = 2 − 2 cos, so this is a Gaussian kernel scaled by the median distance.
     width = KERNEL_WIDTH * max(1 - float(cosines[:: 1 + len(pool) // 256].median()), 1 - SAME_PICTURE)
     kernel, covered = cosines.sub_(1).div_(width).exp_(), ((closest - 1) / width).exp()
-    probabilities, odds = judge.classify(pool.embedding)
+    probabilities, odds = judge.classify_points(placed)
     novel = odds > judge.calibration.scales.novelty_cut
     first, second = functional.pad(probabilities, (0, 2)).topk(2).values.T
     doubt = torch.where(novel, 1.0, 1 - (first - second))
     gain = (kernel - covered).clamp_(min=0) @ wanted.float()
 
     picks: list[Pick] = []
-    repeats = float(torch.tensor((SAME_PICTURE - 1) / width).exp())
-    while len(picks) < count and (open_ := wanted & (covered < repeats)).any():
+    while len(picks) < count and open_.any():
         farthest = (len(answers) + len(leased) + len(picks) + 1) % FARTHEST_ONE_IN == 0
         worth = -covered if farthest else gain * (SURE_FRAME_WEIGHT + doubt)
         row = int(worth.masked_fill(~open_, -torch.inf).argmax())
@@ -61,6 +70,7 @@ def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int)
         helped = (wanted & (kernel[row] > covered)).nonzero()[:, 0]
         gain -= (torch.minimum(kernel[helped], kernel[row, helped, None]) - covered[helped, None]).clamp_(min=0).sum(0)
         covered = torch.maximum(covered, kernel[row])
+        open_ &= directions @ directions[row] < SAME_PICTURE
     return picks
 
 
@@ -80,11 +90,6 @@ def pick_by_gamma(pool: Features, thumbnails: Tensor, count: int) -> list[Pick]:
     return [
         Pick(row, "It has a high γ: informative, and like the rest of the pool.") for row in ranked[:count].tolist()
     ]
-
-
-def rejects_to_offer(count: int, asked_before: int) -> int:
-    """How many of the next queries come from quarantine, so that the gate's mistakes are seen."""
-    return (asked_before + count) // REJECTS_ONE_IN - asked_before // REJECTS_ONE_IN
 
 
 def pick_rejects(judge: Judge, rejects: Features, leased: Features, count: int) -> list[Pick]:

@@ -11,27 +11,32 @@ from .space import Space
 from .stand_ins import StandIns
 from .trial import Trial
 
-# The share of a known class's frames that may be called novel. New days differ more than folds do, so it is low.
-FALSE_NOVELTY = 0.03
+# The share of the hidden examples that may be called novel. Frames from another day are, about three times as often.
+FALSE_NOVELTY = 0.025
+# The lowest of a few scores says little of how low the next will be, so the cut gives this share away, over √n.
+CAUTION = 0.4
+# An encoder has trained on the hidden examples' neighbours, which makes even those look more familiar.
+CAUTION_ONCE_TRAINED = 0.35
+# Even examples hidden with their look-alikes are a little easier than tomorrow's frames.
+HUMILITY = 0.9
 # The default scales count for this many scored examples.
 DEFAULT_WEIGHT = 10
-# What one camera's frames have in common makes them all look known, until enough have been seen to centre it away.
-CUT_WHEN_UNCENTRED = -0.22
-# The assumed cut counts for this many scored examples.
-ASSUMED_CUT_WEIGHT = 3
+# While no class has a second example, the cut follows how alike unrelated frames are: a fixed camera's all are.
+CUT_FOR_UNLIKE_FRAMES, CUT_FOR_A_LONE_CLASS, CUT_FOR_ALIKE_FRAMES = -0.45, -0.75, -1.0
+ALIKE_BASELINE = 0.33
 # The share of the examples' right answers that may be lost to the lift of classes that have only stand-ins.
 LIFT_COST = 0.08
 # A cut fitted to real examples alone would call many frames of a class that has only stand-ins novel.
-LEAST_CUT_FOR_GIVEN = -0.02
+LEAST_CUT_FOR_GIVEN = -0.3
 # The cut for a plain classifier that has no yardstick yet for what is new.
 NEVER_NOVEL = 1e3
 
 
 @dataclass(frozen=True)
 class Scales:
-    """These apply to log-probabilities for each dimension, which keeps them alike across backbones."""
+    """These apply to the scores of `Scorer`."""
 
-    sharpness: float = 25.0
+    sharpness: float = 20.0
     """An inverse temperature for the choice between classes."""
     novelty_slope: float = 20.0
     novelty_midpoint: float = -0.1
@@ -47,12 +52,13 @@ class Scales:
         return torch.sigmoid(self.novelty_slope * (odds - self.novelty_midpoint))
 
 
-def fit_scales(trials: Sequence[Trial], space: Space, stand_ins: StandIns, unlabelled: int) -> Scales:
-    """`unlabelled` counts the pooled frames that the space was fitted with."""
+def fit_scales(trials: Sequence[Trial], space: Space, stand_ins: StandIns, unlabelled: int, trained: float) -> Scales:
+    """`unlabelled` counts the pooled frames that the space was fitted with, and `trained` is the share of the examples
+    that the encoder has trained on."""
     scales = _assumed_scales(space)
     if trials:
-        pooled = Trial(*(torch.cat(parts) for parts in zip(*(vars(trial).values() for trial in trials), strict=True)))
-        scales = replace(_fit_to_trial(pooled, scales), lift=_fit_lift(pooled, stand_ins.most_lift))
+        pooled = Trial.join(trials)
+        scales = replace(_fit_to_trial(pooled, scales, trained), lift=_fit_lift(pooled, stand_ins.most_lift))
     if not stand_ins.measured:
         scales = scales.cutting_at(NEVER_NOVEL)
     elif len(stand_ins.labels):
@@ -73,37 +79,38 @@ def _fit_lift(trial: Trial, most: float) -> float:
 
 
 def _assumed_scales(space: Space) -> Scales:
-    centred, share = Scales(), 0.0 if space.uncentred is None else float(space.uncentred)
-    return centred.cutting_at(centred.novelty_cut + share * (CUT_WHEN_UNCENTRED - centred.novelty_cut))
+    if space.centre is None:
+        return Scales()
+    if space.baseline is None:
+        return Scales().cutting_at(CUT_FOR_A_LONE_CLASS)
+    alike = float((space.baseline / ALIKE_BASELINE).clamp(0, 1))
+    return Scales().cutting_at(CUT_FOR_UNLIKE_FRAMES + alike * (CUT_FOR_ALIKE_FRAMES - CUT_FOR_UNLIKE_FRAMES))
 
 
-def _fit_to_trial(trial: Trial, default: Scales) -> Scales:
+def _fit_to_trial(trial: Trial, default: Scales, trained: float) -> Scales:
     known, unseen = trial.odds_when_known(), trial.odds_when_unseen()
     if not len(known):
         return default
-    cut = _novelty_cut(known, unseen, default)
+    cut = _novelty_cut(known, trained)
     if not len(unseen):
         return default.cutting_at(cut)
     count = min(len(known), len(unseen))
     slope, midpoint = _fit_sigmoid(known, unseen)
     return Scales(
-        _blend(_fit_sharpness(trial), default.sharpness, count),
+        _blend(HUMILITY * _fit_sharpness(trial), default.sharpness, count),
         _blend(slope, default.novelty_slope, count),
         min(_blend(midpoint, default.novelty_midpoint, count), cut),  # a novel frame is likelier new than not
         cut,
     )
 
 
-def _novelty_cut(known: Tensor, unseen: Tensor, default: Scales) -> float:
-    """Above nearly all known frames and, where unseen classes lie well beyond those, halfway to them."""
+def _novelty_cut(known: Tensor, trained: float) -> float:
     edge = float(known.quantile(1 - FALSE_NOVELTY))
-    # With few classes a hidden one lies opposite the rest, much farther out than a truly new one will.
-    beyond = min(float(unseen.quantile(FALSE_NOVELTY)) if len(unseen) else torch.inf, Scales().novelty_cut)
-    return _blend(max(edge, (edge + beyond) / 2), default.novelty_cut, len(known), ASSUMED_CUT_WEIGHT)
+    return edge + abs(edge) * (CAUTION / len(known) ** 0.5 + CAUTION_ONCE_TRAINED * trained)
 
 
-def _blend(measured: float, assumed: float, count: int, weight: int = DEFAULT_WEIGHT) -> float:
-    return (count * measured + weight * assumed) / (count + weight)
+def _blend(measured: float, assumed: float, count: int) -> float:
+    return (count * measured + DEFAULT_WEIGHT * assumed) / (count + DEFAULT_WEIGHT)
 
 
 def _fit_sharpness(trial: Trial) -> float:

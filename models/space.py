@@ -1,20 +1,25 @@
 """The space in which PCOC's isotropic Gaussians are fitted, and the prior that goes with it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .pcoc import Prior, estimate_prior, within_class_residuals
+from .pcoc import Prior, class_sums, estimate_prior, within_class_residuals
 
-LEAST_SHRINKAGE = 0.3
+POOL_SAMPLE = 2000
+"""The most unlabelled frames that a space is fitted with."""
+LEAST_SHRINKAGE = 0.15
 # The degrees of freedom at which the measured covariance gets half of its final weight.
-HALF_TRUST = 300
-# Whitening makes its own examples look tighter than new frames will, so a measured noise variance is too small.
-NOISE_SHARE = 0.7
+HALF_TRUST = 150
+# Whitening a little of what separates classes stops a family of them from sharing one strong direction.
+BETWEEN_CLASSES = 0.05
+NEIGHBOURS, POOLED_FRAME_WEIGHT = 5, 0.2
 # The centre is pulled toward zero by this many frames, or one class's worth, or a lone class would be centred away.
 CENTRE_PSEUDO_COUNT = 5
+BASELINE_FRAMES = 256
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,8 @@ class Space:
 
     centre: Tensor | None = None
     whitening: Tensor | None = None
-    uncentred: Tensor | None = None
-    """How far the frames still point one way after centring, from 0 to 1."""
+    baseline: Tensor | None = None
+    """The mean cosine between frames that are not known to share a class, once there are two classes."""
 
     def __call__(self, embeddings: Tensor) -> Tensor:
         """[N, D] -> [N, D]. The last step to unit length stops a busy picture from seeming far from every class."""
@@ -34,23 +39,57 @@ class Space:
         return functional.normalize(centred if self.whitening is None else centred @ self.whitening)
 
 
-def fit_space(rule: str, embeddings: Tensor, labels: Tensor, unlabelled: Tensor) -> tuple[Space, Prior]:
-    """embeddings [N, D] with labels [N], and a sample [M, D] of the pool."""
+@dataclass(frozen=True)
+class Unlabelled:
+    """A sample of the pool."""
+
+    embeddings: Tensor
+    """[M, D]."""
+
+    @cached_property
+    def scatter(self) -> tuple[Tensor | float, float]:
+        """[D, D] and its degrees of freedom.
+
+        A frame's neighbours mostly show its class, so how it differs from them tells, with no label, what does not
+        matter: the light, the angle, the shelf behind.
+        """
+        if len(self.embeddings) <= NEIGHBOURS:
+            return 0.0, 0.0
+        directions = functional.normalize(self.embeddings)
+        centred = functional.normalize(directions - directions.mean(0))
+        nearest = (centred @ centred.T).fill_diagonal_(-1).topk(NEIGHBOURS).indices
+        residuals = directions - functional.embedding_bag(nearest, directions)
+        weight = POOLED_FRAME_WEIGHT * NEIGHBOURS / (NEIGHBOURS + 1)
+        return weight * residuals.T @ residuals, POOLED_FRAME_WEIGHT * len(directions)
+
+
+def fit_space(rule: str, embeddings: Tensor, labels: Tensor, unlabelled: Unlabelled) -> tuple[Space, Prior]:
+    """embeddings [N, D] with labels [N]."""
     if rule == "paper":
-        return Space(), estimate_prior(embeddings, labels, unlabelled)
+        return Space(), estimate_prior(embeddings, labels, unlabelled.embeddings)
     directions, dimensions = functional.normalize(embeddings), embeddings.shape[1]
-    everything = torch.cat([directions, functional.normalize(unlabelled)])
+    everything = torch.cat([directions, functional.normalize(unlabelled.embeddings)])
     classes = max(len(labels.unique()), 1)
     centre = everything.sum(0) / (len(everything) + max(CENTRE_PSEUDO_COUNT, len(everything) / classes))
-    uncentred = functional.normalize(everything - centre).mean(0).norm() if len(everything) else torch.tensor(1.0)
-    whitening = _whitening(*within_class_residuals(directions, labels))
-    space = Space(centre, whitening, uncentred)
-    return space, Prior.splitting(torch.zeros(dimensions), 1 / dimensions, NOISE_SHARE)
+    whitening = _whitening(directions, labels, unlabelled)
+    unrelated = torch.cat([class_sums(directions, labels)[2], unlabelled.embeddings[:BASELINE_FRAMES]])
+    space = Space(centre, whitening, _mean_cosine(Space(centre, whitening)(unrelated)) if classes > 1 else None)
+    return space, Prior.splitting(torch.zeros(dimensions), 1 / dimensions, noise_share=0.5)
 
 
-def _whitening(residuals: Tensor, freedom: int) -> Tensor | None:
+def _mean_cosine(points: Tensor) -> Tensor:
+    """Between different unit rows [N, D]."""
+    count = len(points)
+    return (points.sum(0).square().sum() - count) / (count * (count - 1))
+
+
+def _whitening(directions: Tensor, labels: Tensor, unlabelled: Unlabelled) -> Tensor | None:
     """[D, D], from the covariance that the classes share, shrunk toward a multiple of the identity."""
-    scatter = residuals.T @ residuals
+    residuals, own_freedom = within_class_residuals(directions, labels)
+    _, counts, sums = class_sums(directions, labels)
+    apart = (sums / counts[:, None] - directions.mean(0)) * (BETWEEN_CLASSES * (counts[:, None] - 1)).sqrt()
+    pooled, pooled_freedom = unlabelled.scatter
+    scatter, freedom = residuals.T @ residuals + apart.T @ apart + pooled, own_freedom + pooled_freedom
     if scatter.trace() < 1e-6:
         return None
     identity = torch.eye(len(scatter))

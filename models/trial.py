@@ -1,5 +1,6 @@
 """Scores for examples that a head was fitted without, which calibration and the comparison both read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,13 +11,20 @@ from torch.nn import functional
 @dataclass(frozen=True)
 class Trial:
     scores: Tensor
-    """[N, K] for each dimension; -inf for a class that the head lacked."""
+    """[N, K]; -inf for a class that the head lacked."""
     truth: Tensor
     """[N]: the right column."""
     new: Tensor
     """[N]: the score of a new class."""
     given_shares: Tensor
     """[N, K]: how much of each class rested on stand-ins."""
+
+    @classmethod
+    def join(cls, trials: Sequence["Trial"]) -> "Trial":
+        return cls(*(torch.cat(parts) for parts in zip(*(vars(trial).values() for trial in trials), strict=True)))
+
+    def __getitem__(self, chosen: Tensor) -> "Trial":
+        return Trial(*(part[chosen] for part in vars(self).values()))
 
     @property
     def answerable(self) -> Tensor:

@@ -9,13 +9,13 @@ from ..contract.errors import Conflict, NotFound
 from ..contract.oracle import Answer, Labelled, NewExample
 from ..contract.values import class_key, now
 from ..models.likeness import assign_groups, is_held_out
-from . import classes, frames
+from . import audits, classes, frames
 from .frames import Copy
 from .history import Edit, editing
 from .keys import Caller
 from .loading import Loaded
 from .pooling import current_features
-from .shelf import both_shelves, unshelve
+from .shelf import both_shelves, every_shelf
 from .stores import Stores
 from .tables import FrameRow, SkipRow
 
@@ -42,7 +42,7 @@ def copies_of(stores: Stores, loaded: Loaded, frame_ids: Sequence[str]) -> tuple
         for id_, row in queried.items()
     }
 
-    for shelf in both_shelves(stores, loaded.learner):
+    for shelf in every_shelf(stores, loaded.learner):
         wanted = [id_ for id_ in frame_ids if id_ not in rows and id_ not in copies]
         records, pictures = shelf.records(wanted), shelf.read("image", wanted)
         for id_, packed in current_features(shelf, loaded, list(pictures), len(pictures)).items():
@@ -62,7 +62,8 @@ def answer(stores: Stores, loaded: Loaded, caller: Caller, answers: Sequence[Ans
     copies, nowhere = copies_of(stores, loaded, [answer.frame_id for answer in answers])
     labelled = _record(stores, loaded, caller, answers, copies, nowhere)
     with suppress(RedisError):  # SQL remembers the answer, and upkeep removes what is left behind
-        unshelve(stores, loaded.learner, [answer.frame_id for answer in answers if answer.action != "skip"])
+        for shelf in both_shelves(stores, loaded.learner):
+            shelf.remove([answer.frame_id for answer in answers if answer.action != "skip"])
     return labelled
 
 
@@ -134,6 +135,7 @@ def _apply(edit: Edit, row: FrameRow, answer: Answer, group: int) -> None:
         row.added_revision, row.duplicate_group, row.held_out = edit.revision, group, is_held_out(group)
     edit.sign(row)
     edit.record("labelled" if class_ else row.state, row, class_)
+    audits.score(edit.session, row)
 
 
 def _agrees(edit: Edit, row: FrameRow, answer: Answer) -> bool:

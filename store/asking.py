@@ -7,9 +7,10 @@ from sqlalchemy.orm import Session
 
 from ..contract.oracle import Query
 from ..models import query as rule
+from ..models.auditing import share_due
 from ..models.features import Features
 from ..models.likeness import thumbnail_rows
-from . import frames, queries
+from . import audits, frames, queries
 from .activity import Activity
 from .keys import Caller
 from .loading import Loaded
@@ -40,23 +41,28 @@ class Offer:
 
 
 def ask(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> list[Query]:
-    granted: list[Query] = []
+    learner, granted = loaded.learner, list[Query]()
     for _ in range(TRIES):  # another replica may lease the same picks first
-        picks = _pick(stores, loaded, caller, count - len(granted))
-        leased = queries.lease(stores, loaded, caller, picks)
+        with stores.sql.read() as session:
+            asked_before = session.get_one(LearnerRow, learner.id).queries_asked
+        picks = _pick(stores, loaded, caller, count - len(granted), asked_before)
+        audited = audits.draw(stores, learner, share_due(learner.settings.audit_share, len(picks), asked_before))
+        active = [pick for pick in picks.items() if pick[0] not in audited][: len(picks) - len(audited)]
+        picks = dict(active) | dict.fromkeys(audited, audits.WHY)
+        leased = queries.lease(stores, loaded, caller, picks, audited=audited)
+        Shelf(stores, learner, "audits").remove(list(audited))
         granted += leased
         if len(leased) == len(picks):
             break
     return granted
 
 
-def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> dict[str, str]:
+def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int, asked_before: int) -> dict[str, str]:
     """Frame ids, best first, each with the reason to ask about it."""
     learner, judge = loaded.learner, loaded.judge
     pool, quarantine = both_shelves(stores, learner)
     sampled = pool.sample(rule.SAMPLE), quarantine.sample(REJECT_SAMPLE)
     with stores.sql.read() as session:
-        asked_before = session.get_one(LearnerRow, learner.id).queries_asked
         held = dict(iter(session.execute(select(FrameRow.frame_id, FrameRow.id).where(queries.leased_now(learner.id)))))
         leased = loaded.unpack(list(frames.features(session, list(held.values()), loaded.version.number).values()))
         closed = {*held, *frames.answered_among(session, learner.id, [*sampled[0], *sampled[1]])}
@@ -84,7 +90,7 @@ def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> dict[st
     urgent = rejects.only([row for row, source in enumerate(rejects.sources) if source in failing])
     doubts = rule.pick_second_opinion(judge, urgent.features, leased)
     first = _named(urgent, doubts + rule.pick_rejects(judge, urgent.features, leased, max(count // 2, 1) - len(doubts)))
-    share = max(rule.rejects_to_offer(count, asked_before), count - len(picks))
+    share = max(share_due(rule.REJECT_SHARE, count, asked_before), count - len(picks))
     last = _named(rejects, rule.pick_rejects(judge, rejects.features, leased, max(share - len(first), 0)))
     room = count - len(first | last)
     return first | _named(usable, picks[:room]) | last

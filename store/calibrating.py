@@ -14,6 +14,7 @@ from ..models.calibration import Calibration, calibrate
 from ..models.engine import Engine
 from ..models.features import Features
 from ..models.gate import Gate
+from ..models.space import POOL_SAMPLE
 from . import frames, learners, sources
 from .activity import Activity
 from .learners import Learner
@@ -22,7 +23,8 @@ from .shelf import Shelf, both_shelves
 from .stores import Stores
 from .tables import CalibrationRow, LearnerRow
 
-UNLABELLED_SAMPLE = 256
+# Those without features under a version that is about to serve are embedded here, while a caller may be waiting.
+EMBED_AT_MOST = 512
 SOURCE_FRAMES = 40
 
 
@@ -69,9 +71,9 @@ def fit(stores: Stores, serving: Loaded, version: Version, answers: Answers) -> 
     gate = gating.still_valid(serving.judge.calibration.gate, learner.rules.gate, engine, answers, serving.sources)
     examples = len(answers.examples)
     with suppress(RedisError):  # the pool only refines a calibration
-        pool_size, sample = len(pool), pool.at_random(UNLABELLED_SAMPLE)
+        pool_size, sample = len(pool), pool.at_random(POOL_SAMPLE)
         current = pool.features(sample) if version.number == serving.version.number else {}
-        others = pool.read("image", [id_ for id_ in sample if id_ not in current])
+        others = pool.read("image", [id_ for id_ in sample if id_ not in current][:EMBED_AT_MOST])
         unlabelled = Features.join(
             [
                 Features.from_bytes(list(current.values()), engine.dimensions),

@@ -12,7 +12,7 @@ from ..contract.trainings import LEAST_HELD_OUT
 from ..contract.values import now
 from . import examples, trainings
 from .learners import Learner
-from .shelf import both_shelves
+from .shelf import both_shelves, every_shelf
 from .stores import Stores
 from .tables import CalibrationRow, ChangeRow, FrameRow, TrainingRow
 
@@ -53,7 +53,7 @@ def due(stores: Stores, session: Session, learner: Learner) -> Due:
         shelves = both_shelves(stores, learner)
         behind |= len(shelves[0]) >= max(calibration.due_at_pool_size, 1)
         embedding = any(shelf.outdated(1) for shelf in shelves)
-        eviction = any(len(shelf) > shelf.capacity or shelf.expired() for shelf in shelves)
+        eviction = any(len(shelf) > shelf.capacity or shelf.expired() for shelf in every_shelf(stores, learner))
     new_training = not waiting and enough_is_new(session, learner)
     return Due(
         calibration=behind,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..contract.frames import Frame, PoolOutcome
 from ..media.decode import Picture
+from ..models.auditing import is_sampled
 from ..models.features import Features
 from ..models.likeness import duplicates, thumbnail_rows
 from .loading import Loaded
@@ -18,12 +19,18 @@ class Arrival:
     picture: Picture
     features: Features
 
+    def shelved(self, record: Frame, thumbnail: bytes) -> Shelved:
+        return Shelved(record, self.picture.stored_copy(), self.features.to_bytes()[0], thumbnail)
+
 
 def shelve(stores: Stores, loaded: Loaded, source: str, arrivals: Sequence[Arrival]) -> None:
     """Sets each frame's `pool` to what became of it."""
     for rejected in (False, True):
         if group := [arrival for arrival in arrivals if (arrival.frame.verdict == "rejected") == rejected]:
             _shelve(Shelf(stores, loaded.learner, "quarantine" if rejected else "pool"), loaded, source, group)
+    share = loaded.learner.settings.audit_share if loaded.names else 0  # with no classes there is nothing to measure
+    if sampled := [one.shelved(one.frame, b"") for one in arrivals if is_sampled(one.frame.id, share)]:
+        Shelf(stores, loaded.learner, "audits").add(sampled)
 
 
 def _shelve(shelf: Shelf, loaded: Loaded, source: str, arrivals: list[Arrival]) -> None:
@@ -41,10 +48,7 @@ def _shelve(shelf: Shelf, loaded: Loaded, source: str, arrivals: list[Arrival]) 
     for arrival, thumbnail, repeat in zip(arrivals, thumbnails, repeats, strict=True):
         frame = arrival.frame
         if repeat is None or ids[repeat] == frame.id:
-            record = frame.model_copy(update={"pool": stored})
-            new.append(
-                (frame, Shelved(record, arrival.picture.stored_copy(), arrival.features.to_bytes()[0], thumbnail))
-            )
+            new.append((frame, arrival.shelved(frame.model_copy(update={"pool": stored}), thumbnail)))
         else:
             frame.pool, frame.duplicate_of = "duplicate" if shelf.name == "pool" else "skipped", ids[repeat]
     if new:

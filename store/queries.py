@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from redis import RedisError
 from sqlalchemy import ColumnElement, and_, delete
 
 from ..contract.errors import Conflict, Forbidden
-from ..contract.frames import Frame
+from ..contract.frames import Frame, Judgement
 from ..contract.learners import image_url
 from ..contract.oracle import Query
 from ..contract.values import now
 from ..media.decode import decode_stored
-from . import frames, learners
+from . import audits, frames, learners
 from .answering import copies_of, not_stored
 from .database import Database
 from .history import editing
@@ -30,10 +30,18 @@ def leased_now(learner_id: str) -> ColumnElement[bool]:
     return and_(FrameRow.learner_id == learner_id, FrameRow.state == "queried", FrameRow.lease_expires_at > now())
 
 
-def lease(stores: Stores, loaded: Loaded, caller: Caller, why: Mapping[str, str], chosen: bool = False) -> list[Query]:
+def lease(
+    stores: Stores,
+    loaded: Loaded,
+    caller: Caller,
+    why: Mapping[str, str],
+    chosen: bool = False,
+    audited: Mapping[str, Frame] | None = None,
+) -> list[Query]:
     """Leases the frames named in `why` that are free.
 
     Frames that the caller has `chosen` are leased all or none, and those that it holds already are renewed.
+    `audited` has the verdicts of those that are audits.
     """
     learner = loaded.learner
     copies, nowhere = copies_of(stores, loaded, list(why))
@@ -47,22 +55,29 @@ def lease(stores: Stores, loaded: Loaded, caller: Caller, why: Mapping[str, str]
             if id_ in copies and (row is None or frames.is_free(row) or (chosen and _is_held_by(row, caller))):
                 row = frames.keep(session, learner.id, loaded.version.number, copies[id_], row)
                 row.key_id, row.lease_expires_at, row.why = caller.key_id, expires_at, (chosen and row.why) or why[id_]
+                if audited and id_ in audited:
+                    audits.mark(row, audited[id_])
                 granted.append(row)
         if chosen and (taken := why.keys() - {row.frame_id for row in granted}):
             raise Conflict(
                 f"These frames are answered, or leased to someone else: {', '.join(sorted(taken))}. Leave them out."
             )
         locked.queries_asked += 0 if chosen else len(granted)
+    return [_as_query(loaded, row, copies[row.frame_id].features, expires_at) for row in granted]
 
-    queries = []
-    for row in granted:
-        (judgement,) = loaded.verdicts(loaded.unpack([copies[row.frame_id].features]), loaded.enforces_gate(row.source))
-        link = image_url(learner.name, row.frame_id)
-        about = dict(frames.origin_of(row)) | dict(judgement)
-        queries.append(
-            Query(**about, frame_id=row.frame_id, image_url=link, why=row.why or CHOSEN, expires_at=expires_at)
-        )
-    return queries
+
+def _as_query(loaded: Loaded, row: FrameRow, features: bytes, expires_at: datetime) -> Query:
+    judgement, why = loaded.verdicts(loaded.unpack([features]), loaded.enforces_gate(row.source))[0], row.why or CHOSEN
+    if row.audited:  # a suggestion would pull the answer toward itself
+        judgement, why = Judgement(verdict=judgement.verdict), audits.WHY
+    return Query(
+        **dict(frames.origin_of(row)) | dict(judgement),
+        frame_id=row.frame_id,
+        image_url=image_url(loaded.learner.name, row.frame_id),
+        why=why,
+        audit=bool(row.audited),
+        expires_at=expires_at,
+    )
 
 
 def release(sql: Database, learner_id: str, caller: Caller, frame_ids: Sequence[str]) -> list[str]:
@@ -90,6 +105,7 @@ def undo(stores: Stores, loaded: Loaded, caller: Caller, frame_ids: Sequence[str
         answered = [row for row in rows.values() if row.state in frames.ANSWERED]
         if others := [row.frame_id for row in answered if row.key_id != caller.key_id and caller.role != "admin"]:
             raise Forbidden(f"Someone else answered these frames: {', '.join(others)}. Ask an admin to undo them.")
+        audits.take_back(edit.session, learner.id, [row.frame_id for row in answered])
         for row in answered:
             edit.record("undone", row, previous_class_id=row.class_id)
             row.state, row.class_id, row.key_id = "queried", None, caller.key_id

@@ -8,7 +8,7 @@ from ..store import calibrating, learners
 from ..store.due import due
 from ..store.loading import Loaded, Loader
 from ..store.pooling import current_features
-from ..store.shelf import both_shelves
+from ..store.shelf import Shelf, both_shelves
 from ..store.stores import Stores
 
 # Then the worker turns to other learners, and the next tick sends the rest.
@@ -39,6 +39,7 @@ def keep_up(stores: Stores, learner_name: str) -> None:
         loaded = _memory(stores).load(learner_name)
         if work.calibration:
             calibrating.recalibrate(stores, loaded)
+        Shelf(stores, loaded.learner, "audits").trim()
         for shelf in both_shelves(stores, loaded.learner):
             shelf.trim()
             outdated = shelf.outdated(EMBEDDED_A_TURN)

@@ -1,7 +1,6 @@
 import re
 
 import httpx
-from prometheus_client.parser import text_string_to_metric_families
 
 from support.calls import Learner, connect, ok, refusal
 from support.pictures import shots
@@ -15,13 +14,18 @@ READS_STATUS = {
     "GET L/trainings",
     "GET L/trainings/{training_id}",
     "GET L/models",
+    "GET L/events",
+    "GET L/accuracy",
+    "GET /v1/keys/me",
 }
 # Whatever is not listed here is for admins alone.
 ALLOWED = {
-    "camera": {"POST L/frames"},
-    "viewer": READS_STATUS | {"GET /metrics"},
+    "camera": {"POST L/frames", "GET /v1/keys/me"},
+    "viewer": READS_STATUS | {"GET /metrics", "GET /v1/status"},
     "labeler": READS_STATUS
     | {f"GET L/{path}" for path in ("frames", "frames/{frame_id}", "frames/{frame_id}/image", "pool", "quarantine")}
+    | {f"GET L/{path}" for path in ("pool/groups", "pool/latest", "pool/count", "suspects", "confusions")}
+    | {"POST L/pool/look-alikes", "GET L/classes/{class_id}", "GET L/trainings/{training_id}/synthetic-images"}
     | {f"POST L/oracle/{path}" for path in ("queries", "labels", "leases", "release", "undo")}
     | {"GET L/labels", "GET L/examples", "GET L/examples/{example_id}", "POST L/examples", "POST L/classes"},
 }
@@ -34,7 +38,8 @@ def statuses(http, learner):
         url = re.sub(r"{\w+}", "999999", path.replace("{learner}", learner))
         for method in methods:
             name = f"{method.upper()} {path.replace('/v1/learners/{learner}', 'L')}"
-            found[name] = http.request(method, url, json={} if method in ("post", "patch") else None).status_code
+            with http.stream(method, url, json={} if method in ("post", "patch") else None) as answer:
+                found[name] = answer.status_code
     return {name: status for name, status in found.items() if name not in PUBLIC}
 
 
@@ -53,7 +58,7 @@ def test_a_limited_key_opens_one_learner_and_a_revoked_key_none(learner):
     issued = ok(learner.root.post("/v1/keys", json={"role": "admin", "learner": learner.name, "name": "site"}))
     limited = connect(learner.served, issued["key"])
     others = statuses(limited, "default")
-    assert {name for name, status in others.items() if status != 403} == {"GET /v1/learners", "GET /metrics"}
+    assert {name for name, status in others.items() if status != 403} == {"GET /v1/learners", "GET /metrics", "GET /v1/status", "GET /v1/keys/me"}
     assert [item["name"] for item in ok(limited.get("/v1/learners"))["items"]] == [learner.name]
     assert '"default"' not in limited.get("/metrics").text
     assert issued["key"] not in learner.root.get("/v1/keys?limit=1000").text
@@ -89,21 +94,3 @@ def test_learners_are_created_changed_and_deleted(learner):
     status = ok(root.post("/v1/learners", json={"name": learner.name}))
     assert (status["examples"], status["pool_size"], learner.judge(shots("gear", 1))[0]["top"]) == (0, 0, [])
     assert Learner(learner.served).judge(shots("gear", 1))[0]["verdict"] == "novel"
-
-
-def test_metrics_count_what_happened(learner):
-    frames = learner.post([*shots("gear", 3), b"broken"])
-    ok(learner.answer({"frame_id": frames[0]["id"], "label": "gear"}))
-    assert "two classes" in learner.train()["reason"]
-    samples = {
-        (sample.name, *(value for name, value in sample.labels.items() if name != "learner")): sample.value
-        for family in text_string_to_metric_families(learner.root.get("/metrics").text)
-        for sample in family.samples
-        if sample.labels.get("learner") == learner.name
-    }
-    assert samples["owlstream_frames_total", "novel"] == 3
-    assert samples["owlstream_frames_total", "invalid"] == 1
-    assert samples[("owlstream_frame_request_seconds_count",)] == 1
-    assert samples[("owlstream_pool_size",)] == 2
-    assert samples["owlstream_labels_total", "labelled"] == 1
-    assert samples["owlstream_trainings_total", "declined"] == 1

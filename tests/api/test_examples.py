@@ -31,7 +31,7 @@ def test_edits_leave_the_head_that_the_final_examples_would_give(new_learner):
     ok(edited.http.delete(f"classes/{classes['rubbish']['id']}"))
     merged = ok(edited.http.post(f"classes/{classes['triangle']['id']}/merge", json={"into": classes["wedge"]["id"]}))
     renamed = ok(edited.http.patch(f"classes/{classes['cog']['id']}", json={"name": "gear"}))
-    assert (merged["examples"], renamed) == (2, {"id": classes["cog"]["id"], "name": "gear", "examples": 2})
+    assert (merged["examples"], renamed) == (2, classes["cog"] | {"name": "gear", "examples": 2})
     assert {entry["label"] for entry in edited.judge(PROBES)[0]["top"]} == {"gear", "crate", "wedge"}
 
     for label, images in (("gear", GEARS[:2]), ("crate", CRATES[:1]), ("wedge", WEDGES[:2])):

@@ -38,7 +38,7 @@ def test_a_first_start_prints_a_working_request_and_ctrl_c_ends_everything(tmp_p
 
         key = owlstream("keys", "create", "viewer", variables={"HOME": str(tmp_path)}).stdout.strip()
         remote = {"OWLSTREAM_URL": served.url, "OWLSTREAM_KEY": key}
-        assert json.loads(owlstream("status", "--json", variables=remote).stdout)[0]["name"] == "default"
+        assert json.loads(owlstream("status", "--json", variables=remote).stdout)["learners"][0]["name"] == "default"
         assert not any(key.encode() in file.read_bytes() for file in folder.glob("owlstream.db*"))
 
         processes = served.processes()

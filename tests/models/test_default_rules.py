@@ -1,10 +1,14 @@
 """The default preset's rules, on made-up features whose right answers are known."""
 
+import itertools
+import random
+
 import pytest
 import torch
 from torch.nn import functional
 
 from owlstream.models.answers import Answers
+from owlstream.models.auditing import estimate, is_sampled
 from owlstream.models.buffer import balanced_and_diverse
 from owlstream.models.calibration import Calibration, calibrate
 from owlstream.models.evaluate import auroc, compare
@@ -22,6 +26,7 @@ NAMES = {label: str(label) for label in range(12)}
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(1)
+    random.seed(1)
 
 
 def features(labels, noise=0.6):
@@ -154,3 +159,41 @@ class TestPromotion:
     def test_shuffled_labels_are_declined(self):
         for _ in range(10):
             assert not self.compared(1, 1, labels=torch.tensor(self.LABELS)[torch.randperm(400)].tolist()).better
+
+
+def test_a_tenth_of_the_labels_wrong_costs_little():
+    labels = torch.arange(8).repeat(60)
+    seen, probes = features(labels, noise=3), features(labels, noise=3)
+    noisy = torch.where(torch.arange(len(labels)) % 10 == 0, (labels + 3) % 8, labels)
+    clean, misled = (
+        (judge_of(answers(given.tolist(), seen)).classify(probes.embedding)[0].argmax(1) == labels).float().mean()
+        for given in (labels, noisy)
+    )
+    assert clean > 0.8 and misled > clean - 0.05
+
+
+def test_the_pool_teaches_the_head_what_does_not_matter():
+    def lit(labels):
+        """More of each frame is its lighting than its class."""
+        found = features(labels, noise=0.3)
+        found.embedding.add_(torch.randn(len(labels), 5) @ CENTRES[7:12])
+        return found
+
+    labels = list(range(6))
+    examples, probes = answers(labels, lit(labels)), lit(labels * 50).embedding
+    alone, helped = (
+        Judge.of(calibrate(examples, pool.embedding, "default", 0, None), examples).classify(probes)[0].argmax(1)
+        for pool in (lit([]), lit(labels * 200))
+    )
+    assert (alone == torch.tensor(labels * 50)).sum() + 60 < (helped == torch.tensor(labels * 50)).sum()
+
+
+@pytest.mark.parametrize(("truth", "count"), [(0.97, 30), (0.8, 50), (0.5, 200)])
+def test_the_audited_interval_covers_the_true_accuracy(truth, count):
+    covered, frames = 0, (f"frame {number}" for number in itertools.count())
+    for _ in range(300):
+        stream = ((id_, random.random() < truth) for id_ in frames)
+        found = estimate(list(itertools.islice((right for id_, right in stream if is_sampled(id_, 0.2)), count)))
+        covered += found.low <= truth <= found.high
+        assert found.high - found.low < 2 / count**0.5
+    assert covered >= 0.91 * 300

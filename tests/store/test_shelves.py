@@ -32,7 +32,8 @@ def test_one_byte_budget_covers_every_learner(stores, bare_learner):
     assert (len(small), len(large)) == (1, 9)
     small.remove(["only"])
     large.remove(large.ids())
-    assert stores.redis.keys() == [b"owlstream:bytes"] and stores.redis.get("owlstream:bytes") == b"0"
+    assert sorted(stores.redis.keys()) == [b"owlstream:bytes", b"owlstream:learner:large:pool:evictions"]
+    assert stores.redis.get("owlstream:bytes") == b"0"
 
 
 def test_features_of_another_version_are_never_given(stores, bare_learner):

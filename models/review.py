@@ -1,0 +1,29 @@
+"""Judges each example with a head that was fitted without it, to find wrong labels and classes that are confused."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .answers import Answers
+from .calibration import try_on
+from .folds import in_turn
+
+SUSPECT_FROM = 0.5
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    example_id: int
+    class_id: int
+    likelier_class_id: int
+    doubt: float
+    """The probability of the likelier class."""
+
+
+def disagreements(examples: Answers, rule: str, sharpness: float) -> Iterator[Disagreement]:
+    """An example that is alone in its class has nothing to agree with, and is left out."""
+    class_ids = examples.labels.unique()
+    for hidden in in_turn(examples):
+        trial, ids, labels = try_on(examples, hidden, rule), examples.ids[hidden], examples.labels[hidden]
+        doubts, columns = (trial.scores * sharpness).softmax(1).max(1)
+        for row in (trial.answerable & (columns != trial.truth)).nonzero()[:, 0]:
+            yield Disagreement(int(ids[row]), int(labels[row]), int(class_ids[columns[row]]), float(doubts[row]))
