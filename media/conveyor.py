@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from .faults import FAULTS, to_image
 
 SIZE = 256
+EMPTY = "background"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,19 @@ KINDS = {
 }
 
 
+def draw_part(image: Image.Image, kind: Kind, x: float, y: float, radius: float, rng: np.random.Generator) -> None:
+    """At any angle, with a shadow, and a little off its usual colour."""
+    pen, turn, shadow = ImageDraw.Draw(image), rng.uniform(0, math.tau), min(9, radius / 10)
+    angles = np.arange(2 * kind.corners) * math.pi / kind.corners
+    reach = radius * np.resize([1, kind.waist], len(angles))
+    outline = (reach * np.cos(angles) + 1j * kind.stretch * reach * np.sin(angles)) * np.exp(1j * turn)
+    colour = tuple(int(value) for value in rng.normal(kind.colour, 14).clip(0, 255))
+    pen.polygon([(x + shadow + point.real, y + shadow + point.imag) for point in outline], fill=(28, 28, 30))
+    pen.polygon([(x + point.real, y + point.imag) for point in outline], fill=colour, outline="black", width=3)
+    if kind.hole:
+        pen.circle((x, y), kind.hole * radius, fill=(45, 46, 50), outline="black", width=3)
+
+
 @dataclass(frozen=True)
 class Shot:
     """A frame with its truth: the class that it shows, or the fault that ruined it."""
@@ -52,7 +66,8 @@ class Conveyor:
         self._rng = np.random.default_rng(seed)
 
     def shot(self, kind: str, fault: str | None = None) -> Shot:
-        image = self._draw(KINDS[kind])
+        """`kind` is one of KINDS, or EMPTY for the bare belt."""
+        image = self._draw(None if kind == EMPTY else KINDS[kind])
         file = io.BytesIO()
         (FAULTS[fault](image, self._rng) if fault else image).save(file, "JPEG", quality=90)
         return Shot(file.getvalue(), None if fault else kind, fault)
@@ -65,7 +80,7 @@ class Conveyor:
             yield self.shot(kind, str(self._rng.choice(list(FAULTS))) if self._rng.random() < fault_rate else None)
             taken += 1
 
-    def _draw(self, kind: Kind) -> Image.Image:
+    def _draw(self, kind: Kind | None) -> Image.Image:
         rng, side = self._rng, 2 * SIZE  # drawn large, then reduced, for smooth edges
         image = Image.new("RGB", (side, side), (62, 64, 68))
         pen = ImageDraw.Draw(image)
@@ -73,17 +88,7 @@ class Conveyor:
             pen.rectangle((rib, 0, rib + 7, side), fill=(40, 41, 44))
         for rail in (0, side - 28):
             pen.rectangle((0, rail, side, rail + 28), fill=(135, 138, 142))
-
-        x, y = rng.uniform(0.38, 0.62, 2) * side
-        radius, turn = rng.uniform(0.2, 0.32) * side, rng.uniform(0, math.tau)
-        angles = np.arange(2 * kind.corners) * math.pi / kind.corners
-        reach = radius * np.resize([1, kind.waist], len(angles))
-        outline = (reach * np.cos(angles) + 1j * kind.stretch * reach * np.sin(angles)) * np.exp(1j * turn)
-        colour = tuple(int(value) for value in rng.normal(kind.colour, 14).clip(0, 255))
-        pen.polygon([(x + 9 + point.real, y + 9 + point.imag) for point in outline], fill=(28, 28, 30))
-        pen.polygon([(x + point.real, y + point.imag) for point in outline], fill=colour, outline="black", width=3)
-        if kind.hole:
-            pen.circle((x, y), kind.hole * radius, fill=(45, 46, 50), outline="black", width=3)
-
+        if kind:
+            draw_part(image, kind, *rng.uniform(0.38, 0.62, 2) * side, rng.uniform(0.2, 0.32) * side, rng)
         lit = np.asarray(image.reduce(2)) * rng.uniform(0.8, 1.15)
         return to_image(lit + rng.normal(0, 2, (SIZE, SIZE, 1)))

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..contract.values import Box
 from ..media.decode import decode_stored
 
-SMALLEST_CROP = 0.35
+SMALLEST_CROP = 0.12
 
 Batch = tuple[Tensor, Tensor]
 """uint8 images [B, 3, S, S] and their class ids [B]."""

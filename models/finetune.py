@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +11,12 @@ from torch.nn import functional
 from .batches import Batch, endless_rows
 from .encoder import Encoder, batch_norms
 from .features import GATE_LAYERS
+from .folding import folded, mixed_precision
 from .inversion import Synthetic
 from .output_layer import OutputLayer
 
-FROZEN_SHARE = 0.65
-LEARNING_RATE = 5e-4
+FROZEN_SHARE = 0.4
+LEARNING_RATE = 7e-4
 LABEL_SMOOTHING = 0.1
 REHEARSAL_BATCH = 4
 
@@ -40,27 +41,34 @@ def finetune(encoder: Encoder, output: OutputLayer, lesson: Lesson, last_layer_o
     So the gate survives, and inversion can still reach what the backbone knew. On synthetic images the network is
     held to its own earlier embeddings, which carry more than a label does.
     """
-    device, synthetic = output.weight.device, lesson.synthetic.images
-    encoder.eval()
+    device, batches = output.weight.device, iter(lesson.real)
+    first = next(batches)
+    synthetic = functional.interpolate(lesson.synthetic.images.float(), first[0].shape[2:], mode="bilinear")
+    learning = _last_layer(encoder) if last_layer_only else _worth_training(encoder)
+    encoder.eval().requires_grad_(False)
+    for parameter in learning:
+        parameter.requires_grad_()
+    network = folded(encoder)
+
+    def embed(pixels: Tensor) -> Tensor:
+        with mixed_precision(device):
+            return network(pixels.to(device) / 255).float()
+
     with torch.no_grad():
-        before = [encoder(part.to(device) / 255) for part in synthetic.split(16) if len(part)]
-    remembered, rehearsals = torch.cat(before) if before else None, endless_rows(len(synthetic), REHEARSAL_BATCH)
-    learning = _last_layer(encoder) if last_layer_only else later_layers(encoder)
-    for parameter in encoder.parameters():
-        parameter.requires_grad_(any(parameter is chosen for chosen in learning))
-    optimizer = torch.optim.AdamW([*learning, *output.parameters()], LEARNING_RATE, weight_decay=0.01)
+        remembered = torch.cat([embed(part) for part in synthetic.split(16)]) if len(synthetic) else None
+    rehearsals = endless_rows(len(synthetic), REHEARSAL_BATCH)
+    optimizer = torch.optim.AdamW([*learning, *output.parameters()], LEARNING_RATE, weight_decay=0.01, foreach=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, LEARNING_RATE, total_steps=max(lesson.steps, 10), pct_start=0.2
     )
 
-    for step, (pixels, labels) in enumerate(islice(lesson.real, lesson.steps), start=1):
-        logits = output(encoder(pixels.to(device) / 255))
-        loss = lesson.real_weight * functional.cross_entropy(
-            logits, output.rows(labels), label_smoothing=LABEL_SMOOTHING
-        )
+    for step, (pixels, labels) in enumerate(islice(chain([first], batches), lesson.steps), start=1):
+        rows = next(rehearsals)
+        real, rehearsed = embed(torch.cat([pixels, synthetic[rows]])).split([len(pixels), len(rows)])
+        mistakes = functional.cross_entropy(output(real), output.rows(labels), label_smoothing=LABEL_SMOOTHING)
+        loss = lesson.real_weight * mistakes
         if remembered is not None:
-            rows = next(rehearsals)
-            drift = 1 - functional.cosine_similarity(encoder(synthetic[rows].to(device) / 255), remembered[rows])
+            drift = 1 - functional.cosine_similarity(rehearsed, remembered[rows])
             loss = loss + lesson.synthetic_weight * drift.mean()
         descend(optimizer, loss, clip=5.0)
         schedule.step()
@@ -101,6 +109,11 @@ def later_layers(encoder: Encoder) -> list[nn.Parameter]:
     frozen = min(max(round(FROZEN_SHARE * len(norms)), GATE_LAYERS), len(norms) - 1)
     first = modules.index(norms[frozen - 1]) + 1 if frozen else 0
     return [parameter for module in modules[first:] for parameter in module.parameters(recurse=False)]
+
+
+def _worth_training(encoder: Encoder) -> list[nn.Parameter]:
+    """Depthwise filters hold a fiftieth of the weights, and their gradients take a fifth of the time."""
+    return [parameter for parameter in later_layers(encoder) if parameter.dim() < 4 or parameter.shape[1] > 1]
 
 
 def _last_layer(encoder: Encoder) -> list[nn.Parameter]:

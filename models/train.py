@@ -15,6 +15,7 @@ from .answers import Answers
 from .batches import augmented_batches
 from .buffer import balanced_and_diverse, highest_scoring
 from .classifier import Classifier
+from .compiled import fastest_engine
 from .drift import pull_back
 from .engine import Engine
 from .evaluate import Comparison, compare, unless_unscored
@@ -28,7 +29,10 @@ from .presets import Rules
 from .stand_ins import StandIns
 
 BATCH_SIZE = 32
-EPOCHS = 8
+# An example that the serving version has trained on is seen this often, and a new one that many times more.
+PASSES, NEW_WEIGHT = 5, 3
+# A view is a crop, so at this share of the input size its subject is about as large as in a whole frame.
+VIEW_SHARE, SMALLEST_VIEW = 0.8, 64
 LEAST_STEPS = 60
 PAPER_LEARNING_RATE = 1e-3
 
@@ -46,7 +50,7 @@ class Budget:
     inversion_batch: int
 
 
-CPU_BUDGET = Budget(most_steps=600, inversion_images=32, inversion_steps=80, inversion_batch=16)
+CPU_BUDGET = Budget(most_steps=1200, inversion_images=16, inversion_steps=60, inversion_batch=16)
 GPU_BUDGET = Budget(most_steps=3000, inversion_images=512, inversion_steps=400, inversion_batch=32)
 
 
@@ -92,7 +96,7 @@ def train(task: Task) -> tuple[Candidate | None, Comparison]:
         return None, Comparison(False, "The training diverged: its loss stopped being a number.")
     if task.rules.train_step != "paper" and isinstance(given, Classifier) and len(unpictured):
         pull_back(model.encoder, task.serving.encoder)
-    before, after = _embed_again(task, engine)
+    before, after = _embed_again(task, fastest_engine(model.encoder, task.device))
     if not after.features.embedding.isfinite().all():
         return None, Comparison(False, "The training diverged: its embeddings are not numbers.")
     task.report("comparison", 0)
@@ -154,9 +158,15 @@ def _synthesise(task: Task, engine: Engine, at_means: OutputLayer, budget: Budge
 def _lesson(
     task: Task, engine: Engine, buffer: Answers, images: list[bytes], synthetic: Synthetic, budget: Budget
 ) -> Lesson:
-    settings, epoch = task.settings, math.ceil(len(buffer) / BATCH_SIZE)
-    steps = settings.epochs * epoch if settings.epochs else min(max(EPOCHS * epoch, LEAST_STEPS), budget.most_steps)
-    real = augmented_batches(images, buffer.labels, engine.input_size, BATCH_SIZE)
+    settings, rows, size = task.settings, torch.arange(len(buffer)), engine.input_size
+    if task.rules.train_step != "paper":
+        size = max(round(VIEW_SHARE * size / 16) * 16, min(size, SMALLEST_VIEW))
+    if settings.epochs:
+        steps = settings.epochs * math.ceil(len(rows) / BATCH_SIZE)
+    else:
+        rows = rows.repeat_interleave(torch.where(buffer.added > task.trained_through, NEW_WEIGHT, 1))
+        steps = min(max(PASSES * len(rows) // BATCH_SIZE, LEAST_STEPS), budget.most_steps)
+    real = augmented_batches([images[row] for row in rows.tolist()], buffer.labels[rows], size, BATCH_SIZE)
     report = partial(task.report, "train_step")
     return Lesson(real, synthetic, steps, settings.real_weight, settings.synthetic_weight, report)
 

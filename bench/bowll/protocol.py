@@ -76,7 +76,7 @@ class Protocol:
 
     def _scenario(self, seed: int) -> Scenario:
         seed_everything(seed)  # every method meets the same streams, whether or not it trained the first model
-        return scenario_of(self.tasks, self.contamination, self.scale)
+        return scenario_of(self.tasks, self.contamination, self.scale.noisy_share, self.scale.gate_set_size)
 
     def _first_model(self, seed: int) -> Model:
         file, images, scale = self.first_models / f"seed-{seed}.safetensors", self.tasks[0].train, self.scale

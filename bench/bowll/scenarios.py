@@ -9,7 +9,6 @@ from torch import Tensor
 from ...contract.errors import InvalidInput
 from ..data import Images, join
 from .noise import NOISES, with_noise
-from .scales import Scale
 
 CLASS_ORDER = ((2, 5), (0, 6), (1, 7), (3, 8), (4, 9))
 ORIGINS = ("clean", *NOISES, "outlier")
@@ -55,7 +54,7 @@ def split_by_class(train: Images, test: Images) -> list[Task]:
     return [Task(train.of_classes(pair), test.of_classes(pair)) for pair in CLASS_ORDER]
 
 
-def scenario_of(tasks: Sequence[Task], contamination: Contamination, scale: Scale) -> Scenario:
+def scenario_of(tasks: Sequence[Task], contamination: Contamination, noisy_share: float, set_size: int) -> Scenario:
     """Timestep 0 stays clean: it stands for the model that was deployed."""
     parts: list[Images] = []
     origins: list[int] = []
@@ -63,7 +62,7 @@ def scenario_of(tasks: Sequence[Task], contamination: Contamination, scale: Scal
     for timestep, task in enumerate(tasks):
         arriving = {"clean": task.train}
         if timestep and contamination.noise:
-            arriving |= _noisy_copies(task.train, scale.noisy_share)
+            arriving |= _noisy_copies(task.train, noisy_share)
         if timestep and contamination.outliers:
             arriving["outlier"] = _mislabelled(contamination.outliers[timestep - 1 :: len(tasks) - 1], task.train)
         sources = []
@@ -71,7 +70,7 @@ def scenario_of(tasks: Sequence[Task], contamination: Contamination, scale: Scal
             sources.append(len(origins) + torch.randperm(len(images)))
             origins += [ORIGINS.index(origin)] * len(images)
             parts.append(images)
-        streams.append(_interleaved(sources, scale.gate_set_size))
+        streams.append(_interleaved(sources, set_size))
     return Scenario(join(parts), torch.tensor(origins), tuple(streams), tuple(task.test for task in tasks))
 
 

@@ -1,0 +1,1 @@
+"""The default preset against its targets and its peers."""

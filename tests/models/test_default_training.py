@@ -1,0 +1,69 @@
+"""The default gate and training with a real network, and no service."""
+
+import random
+
+import pytest
+import torch
+from torch.nn import functional
+
+from owlstream.bench.offline import OfflineLearner, Seen
+from owlstream.contract.errors import InvalidInput
+from owlstream.contract.settings import LearnerSettings
+from owlstream.models import gate as gating
+from owlstream.models.encoder import pretrained_encoder, untrained_encoder
+from owlstream.models.engine import Engine
+from owlstream.models.folding import folded
+from owlstream.models.model import Model
+from support.pictures import SIDES, lit_from, shots
+from support.servers import SMALL
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def encoder():
+    torch.manual_seed(0)
+    random.seed(0)
+    return pretrained_encoder(SMALL["backbone"], SMALL["input_size"])
+
+
+def learner_of(encoder, images, labels, **settings):
+    learner = OfflineLearner(Seen(Model(encoder), images, CPU))
+    learner.settings = LearnerSettings(inversion_images=0, **settings)
+    learner.answer(torch.arange(len(images)), labels)
+    return learner
+
+
+@pytest.mark.parametrize("backbone", ["mobilenetv3_small_050", "resnet10t", "torchvision/mnasnet0_5", "conv4"])
+def test_a_folded_network_has_the_same_outputs_and_gradients(backbone):
+    plain, images = untrained_encoder(backbone, 64), torch.rand(8, 3, 64, 64)
+    torch.optim.swa_utils.update_bn([images], plain)
+    twin, first = folded(plain.eval()), next(plain.parameters())
+    assert twin is not plain
+    outputs = [network(images) for network in (plain, twin)]
+    gradients = [torch.autograd.grad(output.square().sum(), first)[0].flatten() for output in outputs]
+    torch.testing.assert_close(*outputs, atol=2e-2, rtol=1e-2)
+    assert functional.cosine_similarity(*gradients, dim=0) > 0.999
+
+
+def test_fifty_recalibrations_do_not_narrow_the_gate(encoder):
+    engine, images = Engine(encoder, CPU), shots("gear", 30) + shots("crate", 30)
+    probes = engine.measure_stored([*images, *shots("wedge", 20), *shots("gear", 10, fault="static")])
+    gate = gating.fit_gate(None, "default", engine, gating.Reference(images, [], 60, 60))
+    first, most_typical = (scores := gate.score(probes, torch.empty(0))), scores[:60].argsort()[:20]
+    narrow = gating.Reference([images[row] for row in most_typical], [], 60, 60)
+    for _ in range(50):
+        gate = gating.fit_gate(gate, "default", engine, narrow)
+    assert torch.equal(gate.score(probes, torch.empty(0)) > 1, first > 1) and (first > 1).sum() == 10
+
+
+def test_a_training_on_shuffled_labels_is_declined(encoder):
+    images = [image for side in SIDES for image in lit_from(side, 160)]
+    comparison = learner_of(encoder, images, torch.randint(2, (320,)), epochs=3).train()[1]
+    assert not comparison.better and comparison.scores.held_out >= 50
+
+
+def test_a_training_that_diverges_makes_no_version(encoder):
+    images = shots("gear", 10) + shots("crate", 10)
+    with pytest.raises(InvalidInput, match="diverged"):
+        learner_of(encoder, images, torch.arange(20) // 10, epochs=2, real_weight=1e39).train()
