@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from ..contract.oracle import Example
 from ..media import writing
 from ..media.writing import Pictured
 from .admin import AsJson, Folder
-from .console import say
+from .console import say, warn
 from .local import connect
 from .progress import counting
 
@@ -126,8 +127,18 @@ def _write_examples(client: Client, write: Callable[[Iterable[Pictured], Path], 
 
 
 def _model(client: Client, kind: Format, version: int) -> bytes:
+    """Waits however long it takes to embed the examples under a version that is not serving."""
     path = f"{learner_path(client.learner)}/models/{version}"
-    return client.download(f"{path}/checkpoint")
+    if kind is Format.checkpoint:
+        return client.download(f"{path}/checkpoint", timeout=None)
+    if find_spec("onnxscript") is None:
+        raise InvalidInput("ONNX needs an extra: run `pip install 'owlstream[onnx]'`.")
+    snapshot = client.download(f"{path}/snapshot", timeout=None)
+    warn("Tracing the model, which can take a minute.")  # here, since it would slow the service's frames
+    from ..models.portable import to_onnx
+    from ..models.snapshot import Snapshot
+
+    return to_onnx(Snapshot.from_bytes(snapshot))
 
 
 def register(app: typer.Typer) -> None:

@@ -85,7 +85,7 @@ def _read_split(root: Path, folder: Path, split: str) -> Iterator[Row]:
             yield Skipped(name, "It cannot be opened: it is a broken link, or closed to you.", split)
         elif label is not None:
             row = described.get(path.as_posix()) or exported.get(file.name, {})
-            details = {column: row[column] for column in DETAIL_COLUMNS if row.get(column) is not None}
+            details = {column: row[column] for column in DETAIL_COLUMNS if row.get(column)}
             yield Entry(name, str(label), file.read_bytes, details, split)
         elif file.name != METADATA:
             yield Skipped(name, "It is not in a class's folder.", split)

@@ -47,3 +47,13 @@ async def download_checkpoint(_: Admin, service: Service, name: LearnerName, ver
             name, lambda loaded: exports.checkpoint(service.stores, service.loader, loaded, version).to_bytes()
         )
     )
+
+
+@router.get("/{version}/snapshot", response_class=Safetensors)
+async def download_snapshot(_: Admin, service: Service, name: LearnerName, version: Number) -> Response:
+    """The weights, calibration and embedded examples from which `owlstream export` builds an ONNX file."""
+    return Safetensors(
+        await service.with_learner(
+            name, lambda loaded: exports.snapshot(service.stores, service.loader, loaded, version).to_bytes()
+        )
+    )
