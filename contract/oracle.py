@@ -21,7 +21,7 @@ class ChosenFrames(Request):
     frame_ids: list[FrameId] = Field(min_length=1, max_length=MOST_ANSWERS)
 
 
-class LookAlikes(Request):
+class LookAlikeRequest(Request):
     frame_id: FrameId
     count: int = Field(default=11, ge=1, le=100)
 
@@ -36,6 +36,14 @@ class Query(Judgement, Origin):
 
 class Queries(BaseModel):
     queries: list[Query]
+
+
+class LookAlike(Query):
+    close: bool = Field(description="So alike that it is probably of the same class.")
+
+
+class LookAlikes(BaseModel):
+    queries: list[LookAlike]
 
 
 class Released(BaseModel):

@@ -12,6 +12,7 @@ GROUP_SAMPLE, LOOK_ALIKE_SAMPLE = 1500, 5000
 """The most pooled frames that each sees. Grouping is quadratic."""
 # A centred cosine. Among shop photos of 81 classes, four in five neighbours this close are of the same class.
 ALIKE = 0.6
+WORTH_A_LOOK = 0.3
 LEAST_GROUP = 3
 
 
@@ -32,10 +33,11 @@ def group_by_likeness(embeddings: Tensor, seen: Sequence[Tensor], most: int) -> 
     return groups
 
 
-def look_alikes(frame: Tensor, embeddings: Tensor, seen: Sequence[Tensor]) -> Tensor:
-    """The rows of `embeddings` [N, D] that look like `frame` [1, D], the likest first."""
-    cosines, alike = _compare(frame, embeddings, seen)
-    return _likest_first(cosines[0], alike[0])
+def look_alikes(frame: Tensor, embeddings: Tensor, seen: Sequence[Tensor]) -> dict[int, bool]:
+    """The rows of `embeddings` [N, D] that are near `frame` [1, D], the likest first, and whether each is alike."""
+    (cosines,), (alike,) = _compare(frame, embeddings, seen)
+    rows = _likest_first(cosines, alike | (cosines >= WORTH_A_LOOK))
+    return dict(zip(rows.tolist(), alike[rows].tolist(), strict=True))
 
 
 def _compare(some: Tensor, others: Tensor, seen: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from ..contract.values import now
 from . import frames, learners
 from .activity import MOST_SOURCES, Activity, SourceActivity
 from .learners import Learner
-from .shelf import both_shelves
+from .shelf import every_shelf
 from .stores import Stores
 from .tables import CalibrationRow, FrameRow, SourceRow
 
@@ -58,7 +58,7 @@ def change(session: Session, learner_id: str, name: str, wanted: SourceChange) -
 
 def remove(stores: Stores, learner: Learner, name: str) -> None:
     """Drops its settings, counters and unlabelled frames. Its examples stay."""
-    for shelf in both_shelves(stores, learner):
+    for shelf in every_shelf(stores, learner):
         shelf.remove(shelf.ids(name))
     was_active = Activity(stores, learner.id).forget(name)
     with stores.sql.write() as session:

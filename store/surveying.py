@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..contract.frames import Frame, Group, PooledFrame
 from ..contract.learners import image_url
-from ..contract.oracle import Query
+from ..contract.oracle import LookAlike
 from ..models import grouping
 from . import frames, queries
 from .activity import Activity
@@ -43,7 +43,7 @@ def groups(stores: Stores, loaded: Loaded) -> list[Group]:
     return found
 
 
-def lease_look_alikes(stores: Stores, loaded: Loaded, caller: Caller, frame_id: str, count: int) -> list[Query]:
+def lease_look_alikes(stores: Stores, loaded: Loaded, caller: Caller, frame_id: str, count: int) -> list[LookAlike]:
     """The likest first, leaving out those that anyone holds and those that the caller has skipped."""
     learner = loaded.learner
     copy = copies_of(stores, loaded, [frame_id])[0].get(frame_id)
@@ -51,12 +51,13 @@ def lease_look_alikes(stores: Stores, loaded: Loaded, caller: Caller, frame_id: 
         raise not_stored({frame_id})
     features = _sample(Shelf(stores, learner, "pool"), loaded, grouping.LOOK_ALIKE_SAMPLE)
     ids, sampled = list(features), loaded.unpack(list(features.values())).embedding
-    rows = grouping.look_alikes(loaded.unpack([copy.features]).embedding, sampled, _all_seen(loaded, sampled))
+    near = grouping.look_alikes(loaded.unpack([copy.features]).embedding, sampled, _all_seen(loaded, sampled))
     with stores.sql.read() as session:
-        closed = {frame_id, *session.scalars(select(FrameRow.frame_id).where(queries.leased_now(learner.id)))}
-        closed.update(session.scalars(select(SkipRow.frame_id).filter_by(learner_id=learner.id, key_id=caller.key_id)))
-    wanted = [ids[row] for row in rows.tolist() if ids[row] not in closed][:count]
-    return queries.lease(stores, loaded, caller, dict.fromkeys(wanted, LOOK_ALIKE_WHY))
+        taken = {frame_id, *session.scalars(select(FrameRow.frame_id).where(queries.leased_now(learner.id)))}
+        taken.update(session.scalars(select(SkipRow.frame_id).filter_by(learner_id=learner.id, key_id=caller.key_id)))
+    is_close = {ids[row]: close for row, close in near.items() if ids[row] not in taken}
+    leased = queries.lease(stores, loaded, caller, dict.fromkeys(list(is_close)[:count], LOOK_ALIKE_WHY))
+    return [LookAlike(**dict(query), close=is_close[query.frame_id]) for query in leased]
 
 
 def latest_stored(stores: Stores, learner: Learner) -> list[PooledFrame]:

@@ -44,12 +44,14 @@ async function route() {
     fill(main, empty("This page could not be loaded", error.message, again));
     if (!main.isConnected) fill(app, main);
   }
+  main.classList.remove("loading");
 }
 
 async function open(main, signal) {
   const [, askedLearner, askedPage, detail] = location.hash.split("/");
   const me = await service.get("/v1/keys/me");
-  const learners = me.role === "camera" ? [{ name: me.learner ?? (askedLearner || "default") }] : await service.all("/v1/learners");
+  const learners =
+    me.role === "camera" ? [{ name: me.learner ?? (askedLearner || "default") }] : await service.all("/v1/learners");
   if (signal.aborted) return;
   const named = (name) => learners.find((learner) => learner.name === name);
   const learner = named(askedLearner) ?? named("default") ?? learners[0];
@@ -59,8 +61,12 @@ async function open(main, signal) {
   if (learner.name !== askedLearner || page.name !== askedPage) history.replaceState(null, "", visit.link(page.name));
 
   document.title = `${page.title} · ${learner.name} · owlstream`;
-  main.className = `${page.name}-page`;
-  fill(app, topBar(visit, page, () => signOut()), main);
+  main.className = `${page.name}-page loading`;
+  fill(
+    app,
+    topBar(visit, page, () => signOut()),
+    main,
+  );
   main.focus({ preventScroll: true });
   await page.show(main, visit, learner.name === askedLearner ? detail : undefined);
 }

@@ -49,7 +49,9 @@ export class Visit {
     this.on("keydown", (event) => {
       const { key, target } = event;
       const isOwned = target.matches("input:not([type=checkbox]), textarea, select");
-      const activates = (key === "Enter" && target.matches("button, a, summary")) || (key === " " && target.matches("button, input, summary"));
+      const activates =
+        (key === "Enter" && target.matches("button, a, summary")) ||
+        (key === " " && target.matches("button, input, summary"));
       if (event.defaultPrevented || event.altKey || isOwned || activates || document.querySelector("dialog")) return;
       const chord = event.ctrlKey || event.metaKey;
       const action = actions[chord ? `Ctrl+${key}` : key];

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from ...contract.frames import Group, PooledFrame, Unlabelled
-from ...contract.oracle import LookAlikes, Queries
+from ...contract.oracle import LookAlikeRequest, LookAlikes
 from ...contract.values import Name, Page
 from ...store import surveying
 from ..access import Labeler, LearnerName, Paged, Service, TheLearner
@@ -16,12 +16,14 @@ async def list_groups(_: Labeler, service: Service, name: LearnerName) -> Page[G
 
 
 @router.post("/look-alikes")
-async def lease_look_alikes(caller: Labeler, service: Service, name: LearnerName, wanted: LookAlikes) -> Queries:
+async def lease_look_alikes(
+    caller: Labeler, service: Service, name: LearnerName, wanted: LookAlikeRequest
+) -> LookAlikes:
     """Leases the free pooled frames that look most like an unanswered one."""
     leased = await service.with_learner(
         name, lambda loaded: surveying.lease_look_alikes(service.stores, loaded, caller, wanted.frame_id, wanted.count)
     )
-    return Queries(queries=leased)
+    return LookAlikes(queries=leased)
 
 
 @router.get("/latest")

@@ -7,7 +7,8 @@ import { userText } from "../parts/basics.js";
 import { askForClass } from "../parts/class-picker.js";
 import { confirm } from "../parts/dialog.js";
 
-export const signature = ({ labeler, labelled_at }) => el("small", { title: when(labelled_at) }, userText(labeler ?? ""), ` · ${ago(labelled_at)}`);
+export const signature = ({ labeler, labelled_at }) =>
+  el("small", { title: when(labelled_at) }, userText(labeler ?? ""), ` · ${ago(labelled_at)}`);
 
 /** Takes each off `examples` and off the screen as it is done, so that a second try goes on where the first failed. */
 export async function oneByOne(examples, drop, change) {
@@ -33,8 +34,14 @@ export function exampleActions(visit, classes, onChange) {
   async function erase(examples, drop) {
     const content = `This erases ${count(examples.length, "picture")}, with the answers given. It cannot be undone.`;
     const action = () => oneByOne(examples, drop, ({ id }) => api.delete(`/examples/${id}`));
-    if (await confirm({ title: "Erase the ticked examples?", content, verb: "Erase", danger: true, action })) await onChange?.();
+    if (await confirm({ title: "Erase the ticked examples?", content, verb: "Erase", danger: true, action }))
+      await onChange?.();
   }
 
-  return visit.isAdmin ? [["Relabel", relabel], ["Erase", erase, "danger"]] : [];
+  return visit.isAdmin
+    ? [
+        ["Relabel", relabel],
+        ["Erase", erase, "danger"],
+      ]
+    : [];
 }

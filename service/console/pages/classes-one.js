@@ -14,7 +14,8 @@ export async function showClass(main, visit, { id }, classes) {
   const class_ = await visit.api.get(path);
   const others = classes.filter((other) => other.id !== id);
   const subtitle = el("span", count(class_.examples, "example"));
-  const recount = async () => fill(subtitle, count(Object.assign(class_, await visit.api.get(path)).examples, "example"));
+  const recount = async () =>
+    fill(subtitle, count(Object.assign(class_, await visit.api.get(path)).examples, "example"));
   const opens = (dialog) => async () => {
     await recount();
     await dialog(visit, path, class_, others);
@@ -35,9 +36,14 @@ export async function showClass(main, visit, { id }, classes) {
     choice("Labeler", "labeler", [["", "Anyone"], ...labelers]),
     moment("Labelled since", "since"),
     moment("Until", "until"),
-    choice("Order", "order", [["newest", "Newest"], ["oldest", "Oldest"]]),
+    choice("Order", "order", [
+      ["newest", "Newest"],
+      ["oldest", "Oldest"],
+    ]),
   ];
-  const row = filters(controls, (query) => gallery.show((paging) => visit.api.get("/examples", { class_id: id, ...query, ...paging })));
+  const row = filters(controls, (query) =>
+    gallery.show((paging) => visit.api.get("/examples", { class_id: id, ...query, ...paging })),
+  );
   fill(
     main,
     el("a.back", { href: visit.link("classes") }, "← Classes"),
@@ -50,28 +56,59 @@ export async function showClass(main, visit, { id }, classes) {
 async function rename(visit, path, class_) {
   const name = el("input", { value: class_.name, required: true, maxLength: 200 });
   const action = () => visit.api.patch(path, { name: name.value });
-  if (await confirm({ title: "Rename the class", content: field("Name", name), verb: "Rename", action })) visit.reload();
+  if (await confirm({ title: "Rename the class", content: field("Name", name), verb: "Rename", action }))
+    visit.reload();
 }
 
 async function editNote(visit, path, class_) {
   const note = el("textarea", { value: class_.note, rows: 4, maxLength: 1000 });
-  const content = field("Note", note, "Labelers see it wherever the class is offered. Say what belongs in it, and what does not.");
+  const content = field(
+    "Note",
+    note,
+    "Labelers see it wherever the class is offered. Say what belongs in it, and what does not.",
+  );
   const action = () => visit.api.patch(path, { note: note.value });
   if (await confirm({ title: "A note for labelers", content, verb: "Save", action })) visit.reload();
 }
 
 async function merge(visit, path, class_, others) {
   const into = select([["", "Choose a class"], ...others.map(({ id, name }) => [id, name])], "", { required: true });
-  const effect = el("p", `This moves ${count(class_.examples, "example")} there, and removes the class `, el("strong", userText(class_.name)), ". It cannot be undone.");
+  const effect = el(
+    "p",
+    `This moves ${count(class_.examples, "example")} there, and removes the class `,
+    el("strong", userText(class_.name)),
+    ". It cannot be undone.",
+  );
   const action = () => visit.api.post(`${path}/merge`, { into: Number(into.value) });
-  if (await confirm({ title: "Merge into another class", content: [field("Into", into), effect], verb: "Merge", danger: true, action })) {
+  if (
+    await confirm({
+      title: "Merge into another class",
+      content: [field("Into", into), effect],
+      verb: "Merge",
+      danger: true,
+      action,
+    })
+  ) {
     location.hash = visit.link("classes", into.value);
   }
 }
 
 async function erase(visit, path, class_) {
-  const content = el("p", "This erases ", el("strong", userText(class_.name)), ` and its ${count(class_.examples, "example")}, with their pictures. It cannot be undone.`);
-  if (await confirm({ title: "Erase this class?", content, verb: "Erase", danger: true, action: () => visit.api.delete(path) })) {
+  const content = el(
+    "p",
+    "This erases ",
+    el("strong", userText(class_.name)),
+    ` and its ${count(class_.examples, "example")}, with their pictures. It cannot be undone.`,
+  );
+  if (
+    await confirm({
+      title: "Erase this class?",
+      content,
+      verb: "Erase",
+      danger: true,
+      action: () => visit.api.delete(path),
+    })
+  ) {
     notify(["Erased ", userText(class_.name)]);
     location.hash = visit.link("classes");
   }

@@ -9,7 +9,8 @@ import { picture } from "../parts/picture.js";
 import { exampleActions, oneByOne, signature } from "./classes-examples.js";
 
 export async function showSuspects(content, visit, classes) {
-  const accept = (suspects, drop) => oneByOne(suspects, drop, (one) => visit.api.patch(`/examples/${one.id}`, { label: one.likelier_label }));
+  const accept = (suspects, drop) =>
+    oneByOne(suspects, drop, (one) => visit.api.patch(`/examples/${one.id}`, { label: one.likelier_label }));
   const gallery = new Gallery({
     caption: (suspect) => [
       el("span", "Labelled ", el("strong", userText(suspect.label))),
@@ -26,10 +27,24 @@ export async function showSuspects(content, visit, classes) {
 
 export async function showConfusions(content, visit, classes) {
   const confusions = await visit.api.all("/confusions");
-  if (!confusions.length) return fill(content, empty("No classes are confused", "A pair appears here when examples of one class are taken for another."));
+  if (!confusions.length)
+    return fill(
+      content,
+      empty("No classes are confused", "A pair appears here when examples of one class are taken for another."),
+    );
   const link = (id, name) =>
-    el("a.class-link", { href: visit.link("classes", id) }, picture(classes.find((class_) => class_.id === id)?.image_url), userText(name));
-  const row = (one) => [link(one.class_id, one.label), link(one.taken_for_class_id, one.taken_for), number(one.examples), [percent(one.share), meter(one.share)]];
+    el(
+      "a.class-link",
+      { href: visit.link("classes", id) },
+      picture(classes.find((class_) => class_.id === id)?.image_url),
+      userText(name),
+    );
+  const row = (one) => [
+    link(one.class_id, one.label),
+    link(one.taken_for_class_id, one.taken_for),
+    number(one.examples),
+    [percent(one.share), meter(one.share)],
+  ];
   fill(
     content,
     el("p.muted", "More examples of both classes help. If they are the same thing, merge them."),
@@ -49,8 +64,14 @@ export async function showDismissed(content, visit, classes) {
     actions: [["Return to the pool", takeBack], ...exampleActions(visit, classes)],
     nothing: empty("Nothing here", "No frame has been given this answer."),
   });
-  const row = filters([choice("Answer", "state", [["junk", "Junk"], ["ignored", "Ignored"]])], (query) =>
-    gallery.show((paging) => visit.api.get("/examples", { order: "newest", ...query, ...paging })),
+  const row = filters(
+    [
+      choice("Answer", "state", [
+        ["junk", "Junk"],
+        ["ignored", "Ignored"],
+      ]),
+    ],
+    (query) => gallery.show((paging) => visit.api.get("/examples", { order: "newest", ...query, ...paging })),
   );
   fill(content, row.element, gallery.element);
   await row.apply();

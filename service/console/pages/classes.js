@@ -35,18 +35,30 @@ async function addClass(visit) {
 }
 
 function showAll(content, visit, classes) {
-  if (!classes.length) return fill(content, empty("No classes yet", "A class is made the first time someone gives a frame its name."));
+  if (!classes.length)
+    return fill(content, empty("No classes yet", "A class is made the first time someone gives a frame its name."));
   const card = ({ id, name, examples, note, image_url }) =>
     el(
       visit.seesPictures ? "a.card.class" : ".card.class",
       visit.seesPictures && picture(image_url),
-      el(".body", el("strong", userText(name)), el("small", count(examples, "example")), note && el("small.note", note)),
+      el(
+        ".body",
+        el("strong", userText(name)),
+        el("small", count(examples, "example")),
+        note && el("small.note", note),
+      ),
     );
-  const cards = new Map(classes.map((class_) => [class_, Object.assign(card(class_), { href: visit.link("classes", class_.id) })]));
+  const cards = new Map(
+    classes.map((class_) => [class_, Object.assign(card(class_), { href: visit.link("classes", class_.id) })]),
+  );
   const grid = el(".classes", [...cards.values()]);
   const oninput = ({ target }) => {
     const found = findClasses(classes, target.value);
     fill(grid, found.length ? found.map((class_) => cards.get(class_)) : el("p.muted", "No class matches."));
   };
-  fill(content, el("input.search", { type: "search", placeholder: "Find a class", ariaLabel: "Find a class", oninput }), grid);
+  fill(
+    content,
+    el("input.search", { type: "search", placeholder: "Find a class", ariaLabel: "Find a class", oninput }),
+    grid,
+  );
 }

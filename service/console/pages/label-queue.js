@@ -44,7 +44,7 @@ export class LabelQueue {
   putBack([first, ...lookAlikes]) {
     this.closeLookAlikes();
     this.frames = [first, ...this.#without(this.frames, [first, ...lookAlikes])];
-    this.lookAlikes = lookAlikes;
+    this.lookAlikes = lookAlikes.map((frame) => ({ ...frame, close: true }));
   }
 
   /** Keeps the leases, and brings each frame's suggestions up to date with the latest labels. Says if any was lost. */
@@ -53,7 +53,11 @@ export class LabelQueue {
     if (!held.length) return false;
     try {
       const renewed = await this.#lease("/oracle/leases", { frame_ids: idsOf(held) });
-      for (const frame of held) Object.assign(frame, renewed.find(({ frame_id }) => frame_id === frame.frame_id));
+      for (const frame of held)
+        Object.assign(
+          frame,
+          renewed.find(({ frame_id }) => frame_id === frame.frame_id),
+        );
       return false;
     } catch (error) {
       if (!this.dropLost(error, held)) throw error;
@@ -64,7 +68,9 @@ export class LabelQueue {
 
   /** Forgets the frames that a refusal names, which someone else has taken or removed. Says if there were any. */
   dropLost(error, frames) {
-    const lost = [404, 409].includes(error.status) ? frames.filter(({ frame_id }) => error.message.includes(frame_id)) : [];
+    const lost = [404, 409].includes(error.status)
+      ? frames.filter(({ frame_id }) => error.message.includes(frame_id))
+      : [];
     this.remove(lost);
     return lost.length > 0;
   }
@@ -78,7 +84,8 @@ export class LabelQueue {
 
   #release(frames) {
     // If this fails, the leases run out by themselves.
-    if (frames.length) this.visit.api.post("/oracle/release", { frame_ids: idsOf(frames) }, { keepalive: true }).catch(() => {});
+    if (frames.length)
+      this.visit.api.post("/oracle/release", { frame_ids: idsOf(frames) }, { keepalive: true }).catch(() => {});
   }
 
   #without(frames, others) {

@@ -6,7 +6,7 @@ import { ago, count } from "../format.js";
 import { attempt, notify } from "../notices.js";
 import { badge, button, empty, userText } from "../parts/basics.js";
 import { ClassPicker } from "../parts/class-picker.js";
-import { picture } from "../parts/picture.js";
+import { fetchPicture, picture } from "../parts/picture.js";
 import { TickGrid } from "../parts/tick-grid.js";
 import { LabelQueue, idsOf } from "./label-queue.js";
 
@@ -24,6 +24,7 @@ class LabelPage {
   #busy = false;
   #stage = el("section.card.stage");
   #question = el("h1");
+  #caution = el("p.muted.small");
   #progress = el("p.muted", { role: "status" });
   #picker = new ClassPicker((label) => this.#act(() => this.#answer({ label })));
   #commands = {
@@ -45,7 +46,13 @@ class LabelPage {
       button("Ignore", ignore, { key: "−", title: "It is clear but irrelevant, so nobody is asked about its like" }),
       button("Skip", skip, { key: ".", title: "Leave it to someone else" }),
     );
-    const side = el("section.card.answer", this.#question, this.#picker.element, this.#lookAlikes, others);
+    const side = el(
+      "section.card.answer",
+      el("div", this.#question, this.#caution),
+      this.#picker.element,
+      this.#lookAlikes,
+      others,
+    );
     this.workbench = el(".workbench", this.#stage, side);
     this.footer = el("footer.progress", this.#progress, this.#undoButton);
   }
@@ -57,7 +64,16 @@ class LabelPage {
     await this.#advance();
     this.#busy = false;
     const Escape = () => this.#grid && lookAlikes();
-    const keys = { " ": lookAlikes, Escape, Delete: junk, "-": ignore, ".": skip, Backspace: undo, "Ctrl+z": undo };
+    const keys = {
+      " ": lookAlikes,
+      Escape,
+      Delete: junk,
+      "+": () => this.#tickAll(),
+      "-": ignore,
+      ".": skip,
+      Backspace: undo,
+      "Ctrl+z": undo,
+    };
     visit.keys({ ...this.#picker.shortcuts, ...keys }, this.#picker.startTyping);
     visit.every(LOOK_AGAIN_SECONDS, async () => {
       if (queue.current || this.#busy) return;
@@ -96,7 +112,10 @@ class LabelPage {
     } catch (error) {
       if (!queue.dropLost(error, frames)) throw error;
       this.#showLosses();
-      throw new Problem(error.status, "Nothing was saved: someone else had answered or removed a frame. It has left your queue.");
+      throw new Problem(
+        error.status,
+        "Nothing was saved: someone else had answered or removed a frame. It has left your queue.",
+      );
     }
     this.#history.push({ frames, ...answer });
     queue.remove(frames);
@@ -127,7 +146,9 @@ class LabelPage {
   #showLosses() {
     const { queue } = this;
     if (queue.current?.frame_id === this.#stage.dataset.frame) {
-      this.#grid?.remove(this.#grid.frames.filter((frame) => frame !== queue.current && !queue.lookAlikes.includes(frame)));
+      this.#grid?.remove(
+        this.#grid.frames.filter((frame) => frame !== queue.current && !queue.lookAlikes.includes(frame)),
+      );
     } else {
       queue.closeLookAlikes();
       this.#draw();
@@ -142,16 +163,23 @@ class LabelPage {
     } finally {
       this.#draw(); // the answer is saved, so the frame must leave the screen even if these failed
     }
+    const upcoming = new Set(queue.frames.flatMap(({ top }) => top.map(({ class_id }) => class_id)));
+    for (const { id, image_url } of this.#classes) if (image_url && upcoming.has(id)) fetchPicture(image_url);
     queue.refill().catch(() => {}); // if it goes on failing, that is said when the queue runs dry
   }
 
   #draw() {
     const frame = this.queue.current;
     this.#drawProgress();
-    const text = "The learner has nothing to ask for now. When a camera sends something worth your time, it appears here.";
+    const text =
+      "The learner has nothing to ask for now. When a camera sends something worth your time, it appears here.";
     const browse = el("a.button", { href: this.visit.link("pool") }, "Browse the pool");
     fill(this.main, frame ? this.workbench : empty("Nothing is worth labelling", text, browse), this.footer);
     this.#picker.offer(this.#classes, frame && !frame.audit ? frame.top : []);
+    fill(
+      this.#caution,
+      frame?.verdict === "novel" && frame.top.length > 0 && "It may be none of these. If so, type its name.",
+    );
     if (frame) return this.#drawStage();
     this.#grid = null;
     this.main.focus({ preventScroll: true });
@@ -160,24 +188,52 @@ class LabelPage {
   #drawStage() {
     const { current, lookAlikes } = this.queue;
     this.#stage.dataset.frame = current.frame_id;
-    fill(this.#lookAlikes, button(lookAlikes.length ? "Back to one frame" : "Label with look-alikes", this.#commands.lookAlikes, { key: lookAlikes.length ? "Esc" : "Space", kind: "wide" }));
+    fill(
+      this.#lookAlikes,
+      button(lookAlikes.length ? "Back to one frame" : "Label with look-alikes", this.#commands.lookAlikes, {
+        key: lookAlikes.length ? "Esc" : "Space",
+        kind: "wide",
+      }),
+    );
     if (!lookAlikes.length) {
       this.#grid = null;
       fill(this.#question, "What is this?");
       fill(this.#stage, picture(current.image_url, "The frame to label"), aboutFrame(current));
       return this.main.focus({ preventScroll: true });
     }
-    const onChange = () => fill(this.#question, `What ${grid.ticked.length === 1 ? "is this" : `are these ${grid.ticked.length}`}?`);
+    const onChange = () =>
+      fill(this.#question, `What ${grid.ticked.length === 1 ? "is this" : `are these ${grid.ticked.length}`}?`);
     const grid = (this.#grid = new TickGrid({ onChange }));
-    grid.add([current, ...lookAlikes], true);
-    fill(this.#stage, el("p.muted", "Untick the odd ones, by clicking or with the arrows and Space. Your answer goes to the rest."), grid.element);
+    grid.add([current], true);
+    for (const frame of lookAlikes) grid.add([frame], frame.close);
+    const advice = el(
+      "p.muted",
+      "Your answer goes to the ticked frames. Untick the odd ones: click, or arrows and Space.",
+    );
+    fill(
+      this.#stage,
+      el(
+        ".spread",
+        advice,
+        button("Tick all", () => this.#tickAll(), { key: "+" }),
+      ),
+      grid.element,
+    );
     grid.focus();
+  }
+
+  #tickAll() {
+    this.#grid?.tickAll(true);
+    this.#grid?.focus();
   }
 
   #drawProgress() {
     const last = this.#history.at(-1);
     const labelled = this.#history.filter(({ label }) => label).flatMap(({ frames }) => frames).length;
-    const what = last && [`${count(last.frames.length, "frame")} `, last.label ? ["labelled ", el("strong", userText(last.label))] : DONE[last.action]];
+    const what = last && [
+      `${count(last.frames.length, "frame")} `,
+      last.label ? ["labelled ", el("strong", userText(last.label))] : DONE[last.action],
+    ];
     fill(this.#progress, last && [what, ` · ${count(labelled, "label")} so far`]);
     this.footer.hidden = !last;
   }

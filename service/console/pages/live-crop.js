@@ -22,7 +22,9 @@ const placed = ([left, top, right, bottom]) => ({
 export function editCrop(api, source, frame) {
   const marquee = el(".marquee");
   const view = el(".crop-view", marquee);
-  const inputs = EDGES.map(() => el("input", { type: "number", min: 0, max: 100, step: "any", required: true, oninput: draw }));
+  const inputs = EDGES.map(() =>
+    el("input", { type: "number", min: 0, max: 100, step: "any", required: true, oninput: draw }),
+  );
   const box = () => inputs.map((input) => input.valueAsNumber / 100);
 
   function draw() {
@@ -49,7 +51,11 @@ export function editCrop(api, source, frame) {
     content: [
       el("p.muted", `Drag over the part of the view that matters. It applies from the next frame.${hatching}`),
       view,
-      el(".crop-edges", inputs.map((input, edge) => field(`${EDGES[edge]} %`, input)), button("Whole view", () => set(WHOLE))),
+      el(
+        ".crop-edges",
+        inputs.map((input, edge) => field(`${EDGES[edge]} %`, input)),
+        button("Whole view", () => set(WHOLE)),
+      ),
     ],
     verb: "Save",
     action: save,
@@ -58,7 +64,12 @@ export function editCrop(api, source, frame) {
 
 async function showFrame(view, frame) {
   const [left, top, right, bottom] = frame.crop ?? WHOLE;
-  const image = el("img", { src: await fetchPicture(frame.image_url), alt: "The latest stored frame", draggable: false, style: placed(frame.crop ?? WHOLE) });
+  const image = el("img", {
+    src: await fetchPicture(frame.image_url),
+    alt: "The latest stored frame",
+    draggable: false,
+    style: placed(frame.crop ?? WHOLE),
+  });
   await image.decode();
   view.style.setProperty("--shape", image.naturalWidth / (right - left) / (image.naturalHeight / (bottom - top)));
   view.prepend(image);

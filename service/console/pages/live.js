@@ -11,17 +11,28 @@ const REFRESH_SECONDS = 2;
 
 export async function showLive(main, visit) {
   const grid = el(".sources");
-  const nothing = empty("No camera has sent a frame yet", ["Start one with ", el("code", "owlstream send"), ", and it appears here."]);
+  const nothing = empty("No camera has sent a frame yet", [
+    "Start one with ",
+    el("code", "owlstream send"),
+    ", and it appears here.",
+  ]);
   const cards = new Map();
 
   async function refresh() {
-    const [sources, latest] = await Promise.all([visit.api.all("/sources"), visit.seesPictures ? visit.api.all("/pool/latest") : []]);
+    const [sources, latest] = await Promise.all([
+      visit.api.all("/sources"),
+      visit.seesPictures ? visit.api.all("/pool/latest") : [],
+    ]);
     for (const [name, card] of cards) {
       if (!sources.some((source) => source.name === name) && cards.delete(name)) card.element.remove();
     }
     for (const source of sources) {
-      if (!cards.has(source.name)) grid.append(cards.set(source.name, new SourceCard(visit, refresh)).get(source.name).element);
-      cards.get(source.name).update(source, latest.find((frame) => frame.source === source.name));
+      if (!cards.has(source.name))
+        grid.append(cards.set(source.name, new SourceCard(visit, refresh)).get(source.name).element);
+      cards.get(source.name).update(
+        source,
+        latest.find((frame) => frame.source === source.name),
+      );
     }
     nothing.hidden = sources.length > 0;
   }
@@ -42,7 +53,14 @@ class SourceCard {
 
   constructor(visit, refresh) {
     const opens = (dialog) => async () => (await dialog(visit.api, this.source, this.frame)) && refresh();
-    const actions = visit.isAdmin && el(".actions", button("Crop", opens(editCrop)), button("Settings", opens(editSource)), button("Delete", opens(removeSource), { kind: "quiet" }));
+    const actions =
+      visit.isAdmin &&
+      el(
+        ".actions",
+        button("Crop", opens(editCrop)),
+        button("Settings", opens(editSource)),
+        button("Delete", opens(removeSource), { kind: "quiet" }),
+      );
     this.element = el("article.card.source", visit.seesPictures && this.#view, el(".body.stack", this.#facts, actions));
   }
 
@@ -57,10 +75,23 @@ class SourceCard {
 
 function facts(source) {
   const total = Object.values(source.frames).reduce((sum, frames) => sum + frames, 0);
-  const state = source.silent ? badge("silent", "rejected") : source.frames_per_minute ? badge("sending", "known") : badge("idle");
-  const details = [source.seen ? `Last frame ${source.seen}` : "No frame yet", `${number(total)} in all`, source.crop && "cropped", source.gate === "observe" && "gate observes only"];
+  const state = source.silent
+    ? badge("silent", "rejected")
+    : source.frames_per_minute
+      ? badge("sending", "known")
+      : badge("idle");
+  const details = [
+    source.seen ? `Last frame ${source.seen}` : "No frame yet",
+    `${number(total)} in all`,
+    source.crop && "cropped",
+    source.gate === "observe" && "gate observes only",
+  ];
   return [
-    el("div", el(".spread", el("h2", userText(source.name)), state), el("p.muted.small", details.filter(Boolean).join(" · "))),
+    el(
+      "div",
+      el(".spread", el("h2", userText(source.name)), state),
+      el("p.muted.small", details.filter(Boolean).join(" · ")),
+    ),
     figures([
       ["Frames a minute", number(Math.round(source.frames_per_minute * 10) / 10)],
       ["Novel", percent(source.novel_rate)],

@@ -7,9 +7,10 @@ const SHARES = [1, 0.75, 0.5, 0.25, 0];
 
 /** The drawing stretches to any width, so its labels are ordinary text beside it. */
 export function accuracyChart(history) {
-  const points = history.toSorted((a, b) => a.examples - b.examples);
+  const latestAtEach = new Map(history.map((point) => [point.examples, point]));
+  const points = [...latestAtEach.values()].sort((a, b) => a.examples - b.examples);
   const [first, last] = [points[0].examples, points.at(-1).examples];
-  const x = ({ examples }) => (100 * (examples - first)) / (last - first || 1);
+  const x = ({ examples }) => (100 * (examples - first)) / (last - first);
   const line = (name) => points.map((point) => `${x(point)},${100 - 100 * point[name]}`);
   const dot = (point) =>
     el("span.dot", {
@@ -27,7 +28,10 @@ export function accuracyChart(history) {
   return el(
     ".chart",
     { role: "img", ariaLabel: summary },
-    el(".y-axis", SHARES.map((share) => el("span", percent(share)))),
+    el(
+      ".y-axis",
+      SHARES.map((share) => el("span", percent(share))),
+    ),
     el(".plot", drawing, points.map(dot)),
     el(".x-axis", el("span", number(first)), el("span", "labels given"), el("span", number(last))),
   );

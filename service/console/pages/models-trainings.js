@@ -22,10 +22,17 @@ export function trainingList(element, visit, refresh) {
     const added = trainings.filter(({ id }) => !rows.has(id));
     for (const { id } of added) {
       const row = el("article.training");
-      rows.set(id, { row, draw: redrawn(row, (training) => describe(training, visit, refresh, id === trainings[0].id)) });
+      rows.set(id, {
+        row,
+        draw: redrawn(row, (training) => describe(training, visit, refresh, id === trainings[0].id)),
+      });
     }
     for (const training of trainings) rows.get(training.id).draw(training);
-    if (added.length) fill(element, trainings.map(({ id }) => rows.get(id).row));
+    if (added.length)
+      fill(
+        element,
+        trainings.map(({ id }) => rows.get(id).row),
+      );
     if (!trainings.length) fill(element, el("p.placeholder", "No training has run yet."));
   };
 }
@@ -41,16 +48,28 @@ function describe(training, visit, refresh, isLatest) {
     model_version && `made version ${model_version}`,
   ];
   const cancel = button("Cancel", () => visit.api.delete(`/trainings/${id}`).then(refresh), { id: `cancel-${id}` });
-  const sheet = el(".sheet", picture(`${visit.api.base}/trainings/${id}/synthetic-images`, "Images made by DeepInversion"));
+  const sheet = el(
+    ".sheet",
+    picture(`${visit.api.base}/trainings/${id}/synthetic-images`, "Images made by DeepInversion"),
+  );
   return [
     el(".spread", el("h3", `Training ${id} `, badge(state, TONES[state])), isUnfinished && visit.isAdmin && cancel),
     el("p.muted.small", facts.filter(Boolean).join(" · ")),
-    isUnfinished && [meter(progress), el("p", `${STAGES[stage] ?? (state === "queued" ? "Waiting for a worker" : "Starting")} · ${percent(progress)}`)],
+    isUnfinished && [
+      meter(progress),
+      el("p", `${STAGES[stage] ?? (state === "queued" ? "Waiting for a worker" : "Starting")} · ${percent(progress)}`),
+    ],
     reason && el("p", reason),
     scores && el("details", { open: isLatest }, el("summary", "Scores"), scoreTable(scores)),
     visit.seesPictures &&
       synthetic_images > 0 &&
-      el("details", { open: isLatest }, el("summary", "DeepInversion's images"), el("p.muted.small", `It made ${synthetic_images} from the network alone, to rehearse what it knew.`), sheet),
+      el(
+        "details",
+        { open: isLatest },
+        el("summary", "DeepInversion's images"),
+        el("p.muted.small", `It made ${synthetic_images} from the network alone, to rehearse what it knew.`),
+        sheet,
+      ),
   ];
 }
 
@@ -59,6 +78,10 @@ function scoreTable(scores) {
   const share = (value) => percent(value, 1);
   return table(
     [`On ${count(scores.held_out, "held-out example")}`, "This version", "Serving then"],
-    [row("Accuracy", "accuracy", share), row("Right by a clear lead", "clear_accuracy", share), row("Novelty AUROC", "novelty_auroc", (value) => value.toFixed(3))],
+    [
+      row("Accuracy", "accuracy", share),
+      row("Right by a clear lead", "clear_accuracy", share),
+      row("Novelty AUROC", "novelty_auroc", (value) => value.toFixed(3)),
+    ],
   );
 }

@@ -26,7 +26,10 @@ export async function showModels(main, visit) {
       api.get("/trainings", { limit: TRAININGS_SHOWN }),
     ]);
     drawAccuracy({ ...live, examples: status.examples });
-    drawVersions({ kept: kept.map((version) => ({ ...version, age: ago(version.created_at) })), promotes: status.settings.auto_promote });
+    drawVersions({
+      kept: kept.map((version) => ({ ...version, age: ago(version.created_at) })),
+      promotes: status.settings.auto_promote,
+    });
     drawTrainings(latest.items);
   }
 
@@ -37,7 +40,11 @@ export async function showModels(main, visit) {
     heading("Models", "Every label counts at once. A training then improves the network under them.", train),
     el(
       ".stack",
-      section("Audited accuracy", "Measured on frames sampled at random, which labelers answer with no suggestion.", accuracy),
+      section(
+        "Audited accuracy",
+        "Measured on frames sampled at random, which labelers answer with no suggestion.",
+        accuracy,
+      ),
       section("Versions", null, versions),
       section("Trainings", null, trainings),
     ),
@@ -46,7 +53,8 @@ export async function showModels(main, visit) {
 }
 
 function audited({ overall, without_background, history, examples }) {
-  if (!overall) return el("p.placeholder", "No spot check has been answered yet. They come up among the frames under Label.");
+  if (!overall)
+    return el("p.placeholder", "No spot check has been answered yet. They come up among the frames under Label.");
   const estimate = ({ accuracy, low, high }) => [percent(accuracy), el("small", `${percent(low)} to ${percent(high)}`)];
   const differs = without_background && without_background.audits !== overall.audits;
   return [
@@ -56,7 +64,7 @@ function audited({ overall, without_background, history, examples }) {
       ["Spot checks", number(overall.audits)],
       ["Labels given", number(examples)],
     ]),
-    history.length > 1 && accuracyChart(history),
+    history.some((point) => point.examples !== history[0].examples) && accuracyChart(history),
   ];
 }
 
@@ -79,12 +87,19 @@ function versionTable({ kept, promotes }, visit, refresh) {
       [`${backbone}, ${input_size} px `, uploaded && badge("uploaded")],
       scores ? `${percent(scores.accuracy, 1)} of ${count(scores.held_out, "example")}` : "–",
       age,
-      active ? badge("serving", "known") : visit.isAdmin && button(verb, () => activate(version, verb), { id: `activate-${version}` }),
+      active
+        ? badge("serving", "known")
+        : visit.isAdmin && button(verb, () => activate(version, verb), { id: `activate-${version}` }),
     ];
   };
-  const resume = visit.isAdmin && button("Resume", () => visit.api.patch("", { settings: { auto_promote: true } }).then(refresh), { id: "resume" });
+  const resume =
+    visit.isAdmin &&
+    button("Resume", () => visit.api.patch("", { settings: { auto_promote: true } }).then(refresh), { id: "resume" });
   return [
     !promotes && el(".banner.spread", "Automatic promotion is paused: a better version waits for an admin.", resume),
-    table(["Version", "Network", "Held-out accuracy", "Made", ""], kept.toSorted((a, b) => b.version - a.version).map(row)),
+    table(
+      ["Version", "Network", "Held-out accuracy", "Made", ""],
+      kept.toSorted((a, b) => b.version - a.version).map(row),
+    ),
   ];
 }

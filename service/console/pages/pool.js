@@ -1,6 +1,6 @@
 // Pool: the unlabelled frames, as candidate classes, as a filtered list, and in quarantine.
 
-import { el, fill } from "../dom.js";
+import { el, fill, redrawn } from "../dom.js";
 import { ago, count, number } from "../format.js";
 import { notify } from "../notices.js";
 import { button, empty, field, heading, tabs, userText, verdictBadge } from "../parts/basics.js";
@@ -10,17 +10,24 @@ import { anyOf, choice, filters, moment } from "../parts/filters.js";
 import { Gallery } from "../parts/gallery.js";
 import { TickGrid } from "../parts/tick-grid.js";
 
+const RECOUNT_SECONDS = 3;
 const VIEWS = { groups: showGroups, frames: showFrames, quarantine: showQuarantine };
 
 export async function showPool(main, visit, asked) {
   const view = Object.hasOwn(VIEWS, asked) ? asked : "groups";
-  const choices = [
-    ["groups", "Candidate classes"],
-    ["frames", `All frames · ${number(visit.learner.pool_size)}`],
-    ["quarantine", `Quarantine · ${number(visit.learner.quarantine_size)}`],
-  ];
-  const content = el(".stack");
-  fill(main, heading("Pool", "Frames that nobody has labelled yet."), tabs(visit, "pool", choices, view), content);
+  const [views, content] = [el("div"), el(".stack")];
+  const drawTabs = redrawn(views, ([pooled, quarantined]) => {
+    const choices = [
+      ["groups", "Candidate classes"],
+      ["frames", `All frames · ${number(pooled)}`],
+      ["quarantine", `Quarantine · ${number(quarantined)}`],
+    ];
+    return tabs(visit, "pool", choices, view);
+  });
+  const showSizes = (status) => drawTabs([status.pool_size, status.quarantine_size]);
+  showSizes(visit.learner);
+  visit.every(RECOUNT_SECONDS, () => visit.api.get("").then(showSizes));
+  fill(main, heading("Pool", "Frames that nobody has labelled yet."), views, content);
   await VIEWS[view](content, visit);
 }
 
@@ -59,18 +66,35 @@ function answers(visit) {
 
 async function showGroups(content, visit) {
   const { items } = await visit.api.get("/pool/groups");
-  const nothing = empty("No candidate classes", "When several novel frames look alike, they gather here, ready to be named at once.");
+  const nothing = empty(
+    "No candidate classes",
+    "When several novel frames look alike, they gather here, ready to be named at once.",
+  );
   fill(content, items.length ? items.map((group) => groupCard(group, visit)) : nothing);
 }
 
 function groupCard({ size, frames }, visit) {
   const name = button("", async () => (await label(visit, grid.ticked)) && visit.reload(), { kind: "primary" });
-  const grid = new TickGrid({ onChange: () => (fill(name, `Label ${count(grid.ticked.length, "frame")}`).disabled = !grid.ticked.length) });
+  const grid = new TickGrid({
+    onChange: () => (fill(name, `Label ${count(grid.ticked.length, "frame")}`).disabled = !grid.ticked.length),
+  });
   grid.add(frames, true);
   grid.element.classList.add("small-tiles");
   const [nearest] = frames[0].top;
-  const about = [size > frames.length && `The ${frames.length} most typical are shown. `, "Untick the odd ones.", nearest && [" Nearest class: ", userText(nearest.label), "."]];
-  return el("section.card.section", el(".spread", el("div", el("h2", `${number(size)} novel frames that look alike`), el("p.muted.small", about)), name), grid.element);
+  const about = [
+    size > frames.length && `The ${frames.length} most typical are shown. `,
+    "Untick the odd ones.",
+    nearest && [" Nearest class: ", userText(nearest.label), "."],
+  ];
+  return el(
+    "section.card.section",
+    el(
+      ".spread",
+      el("div", el("h2", `${number(size)} novel frames that look alike`), el("p.muted.small", about)),
+      name,
+    ),
+    grid.element,
+  );
 }
 
 async function showShelf(content, visit, { path, controls, gallery, intro }) {
@@ -88,7 +112,11 @@ async function showFrames(content, visit) {
   const controls = [
     anyOf("Verdict", "verdict", ["known", "novel"]),
     anyOf("Class", "label", classes),
-    choice("Order", "order", [["newest", "Newest"], ["oldest", "Oldest"], ["novelty", "Most novel"]]),
+    choice("Order", "order", [
+      ["newest", "Newest"],
+      ["oldest", "Oldest"],
+      ["novelty", "Most novel"],
+    ]),
   ];
   const gallery = new Gallery({
     caption: (frame) => [verdictBadge(frame), origin(frame)],
@@ -105,7 +133,10 @@ async function showQuarantine(content, visit) {
     nothing: empty("Nothing in quarantine", "A sample of the frames that the gate rejects is kept here."),
   });
   gallery.grid.element.classList.add("large-tiles");
-  const intro = el("p.muted", "The gate rejected these. If one is usable, label it: the gate then learns to admit its like.");
+  const intro = el(
+    "p.muted",
+    "The gate rejected these. If one is usable, label it: the gate then learns to admit its like.",
+  );
   await showShelf(content, visit, { path: "/quarantine", gallery, intro });
 }
 

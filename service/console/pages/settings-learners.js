@@ -14,21 +14,29 @@ export function showLearners(content, visit) {
   ];
   fill(
     content,
-    el(".spread", el("p.muted", "Each learner has its own classes, pool and examples."), button("New learner", create, { kind: "primary" })),
+    el(
+      ".spread",
+      el("p.muted", "Each learner has its own classes, pool and examples."),
+      button("New learner", create, { kind: "primary" }),
+    ),
     el(".card", table(["Name", "Preset", "Backbone", "Classes", "Examples", "Pool", ""], visit.learners.map(row))),
   );
 }
 
 async function create() {
   const name = el("input", { required: true, maxLength: 64, pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]*" });
-  const preset = select([["default", "Default"], ["paper", "As in the papers"]]);
+  const preset = select([
+    ["default", "Default"],
+    ["paper", "As in the papers"],
+  ]);
   const backbone = el("input", { placeholder: "The service's default" });
   const content = [
     field("Name", name, "Letters, digits, dots, dashes and underscores."),
     field("Preset", preset),
     field("Backbone", backbone, "A timm name, or torchvision/NAME. A new one is downloaded first."),
   ];
-  const action = () => service.post("/v1/learners", { name: name.value, preset: preset.value, backbone: backbone.value.trim() || null });
+  const action = () =>
+    service.post("/v1/learners", { name: name.value, preset: preset.value, backbone: backbone.value.trim() || null });
   if (await confirm({ title: "New learner", content, verb: "Make it", action })) location.hash = `#/${name.value}`;
 }
 
@@ -43,7 +51,10 @@ async function remove(name, visit) {
     count(keys.filter((key) => key.learner === name && !key.revoked_at).length, "key"),
   ];
   const content = `This erases ${new Intl.ListFormat("en-GB").format(losses)}. It cannot be undone.`;
-  if (!(await confirm({ title: `Delete ${name}?`, content, verb: "Delete", danger: true, action: () => api.delete("") }))) return;
+  if (
+    !(await confirm({ title: `Delete ${name}?`, content, verb: "Delete", danger: true, action: () => api.delete("") }))
+  )
+    return;
   if (name === visit.learner.name) location.hash = "#/default/settings/learners";
   else visit.reload();
 }

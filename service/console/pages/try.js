@@ -1,11 +1,12 @@
 // Try: judge a photo, name it, and see the next one recognised. Only a photo that is named is stored.
 
 import { el, fill } from "../dom.js";
-import { count, percent } from "../format.js";
+import { count } from "../format.js";
 import { attempt, notify } from "../notices.js";
-import { button, heading, meter, userText, verdictBadge } from "../parts/basics.js";
+import { button, heading, userText, verdictBadge } from "../parts/basics.js";
 import { ClassPicker } from "../parts/class-picker.js";
 import { Webcam } from "../parts/webcam.js";
+import { likeliest, nextSteps, preview, verdict } from "./try-panels.js";
 
 // Not the default source, whose crop is meant for another camera.
 const SOURCE = "direct";
@@ -33,7 +34,12 @@ class TryPage {
   async start() {
     const { main, visit } = this;
     if (visit.isAdmin) this.#classes = await this.api.all("/classes");
-    fill(main, heading("Try", "See what the learner makes of a photo."), el(".workbench", this.#stage, this.#side), this.#files);
+    fill(
+      main,
+      heading("Try", "See what the learner makes of a photo."),
+      el(".workbench", this.#stage, this.#side),
+      this.#files,
+    );
     this.#drawWaiting();
 
     const take = (files) => files.length && this.#act(() => this.#judge(files));
@@ -64,7 +70,8 @@ class TryPage {
   }
 
   async #judge(files) {
-    if (files.length > MOST_PHOTOS) return notify(`Choose at most ${MOST_PHOTOS} photos. For more, use the command \`owlstream import\`.`);
+    if (files.length > MOST_PHOTOS)
+      return notify(`Choose at most ${MOST_PHOTOS} photos. For more, use the command \`owlstream import\`.`);
     const frames = [];
     for (const some of inRequests(files)) frames.push(...(await this.#verdicts(some)));
     this.#photos = files.map((file, position) => ({ file, frame: frames[position] }));
@@ -80,7 +87,8 @@ class TryPage {
   }
 
   #snap() {
-    if (this.#webcam?.isReady && !this.#photos.length) return this.#act(async () => this.#judge([await this.#webcam.photo()]));
+    if (this.#webcam?.isReady && !this.#photos.length)
+      return this.#act(async () => this.#judge([await this.#webcam.photo()]));
   }
 
   get #readable() {
@@ -93,7 +101,15 @@ class TryPage {
     const options = { query: { label, source: SOURCE }, headers: { "Idempotency-Key": this.attemptKey } };
     for (const some of inRequests(files)) await this.api.post("/examples", asForm(some), options);
     this.#classes = await this.api.all("/classes");
-    this.#drawWaiting(el("p.learnt", { role: "status" }, `Learnt ${count(files.length, "photo")} of `, el("strong", userText(label)), ". Now try another."));
+    this.#drawWaiting(
+      el(
+        "p.learnt",
+        { role: "status" },
+        `Learnt ${count(files.length, "photo")} of `,
+        el("strong", userText(label)),
+        ". Now try another.",
+      ),
+    );
   }
 
   async #toggleWebcam() {
@@ -110,7 +126,9 @@ class TryPage {
       ".actions",
       isLive && button("Take a photo", () => this.#snap(), { kind: "primary", key: "Space" }),
       this.#webcam && !isLive && button("Back to the camera", () => this.#drawWaiting()),
-      button("Choose photos", () => this.#files.click(), { kind: this.#webcam || this.#photos.length ? undefined : "primary" }),
+      button("Choose photos", () => this.#files.click(), {
+        kind: this.#webcam || this.#photos.length ? undefined : "primary",
+      }),
       button(this.#webcam ? "Stop the camera" : "Use the camera", () => this.#act(() => this.#toggleWebcam())),
     );
   }
@@ -118,15 +136,25 @@ class TryPage {
   #drawWaiting(news) {
     this.#photos = [];
     this.#picker.offer([]);
-    const dropZone = el(".drop-zone", el("h2", "Drop a photo here"), el("p.muted", "Or paste one, or bring several of the same thing."), this.#inputs());
+    const dropZone = el(
+      ".drop-zone",
+      el("h2", "Drop a photo here"),
+      el("p.muted", "Or paste one, or bring several of the same thing."),
+      this.#inputs(),
+    );
     fill(this.#stage, this.#webcam ? [news, this.#webcam.view(), this.#inputs()] : [news, dropZone]);
-    fill(this.#side, this.visit.isAdmin ? nextSteps(this.#classes, this.visit) : el("p.muted", "The verdict appears here."));
+    fill(
+      this.#side,
+      this.visit.isAdmin ? nextSteps(this.#classes, this.visit) : el("p.muted", "The verdict appears here."),
+    );
     this.main.focus({ preventScroll: true });
   }
 
   #drawPhotos() {
     const [first, ...others] = this.#photos;
-    const tiles = this.#photos.map(({ file, frame }) => el(".tile", { title: frame.reason ?? file.name }, preview(file), el("span.caption", verdictBadge(frame))));
+    const tiles = this.#photos.map(({ file, frame }) =>
+      el(".tile", { title: frame.reason ?? file.name }, preview(file), el("span.caption", verdictBadge(frame))),
+    );
     fill(this.#stage, others.length ? el(".tick-grid", tiles) : preview(first.file), this.#inputs());
     const readable = this.#readable.length;
     const unreadable = this.#photos.filter(({ frame }) => others.length && frame.verdict === "invalid");
@@ -136,7 +164,8 @@ class TryPage {
       this.#side,
       !others.length && verdict(first.frame),
       unreadable.map(({ frame }) => el("p.error", userText(frame.name), `: ${frame.reason}`)),
-      readable > 0 && (this.visit.isAdmin ? [el("h2", question), this.#picker.element] : likeliest(this.#readable[0].frame)),
+      readable > 0 &&
+        (this.visit.isAdmin ? [el("h2", question), this.#picker.element] : likeliest(this.#readable[0].frame)),
     );
     this.main.focus({ preventScroll: true });
   }
@@ -149,41 +178,6 @@ function asForm(files) {
 }
 
 function* inRequests(files) {
-  for (let start = 0; start < files.length; start += PHOTOS_A_REQUEST) yield files.slice(start, start + PHOTOS_A_REQUEST);
-}
-
-/** The service reads formats that a browser cannot show. */
-function preview(file) {
-  const src = URL.createObjectURL(file);
-  const image = el("img", { src, alt: "Your photo", onerror: () => fill(holder, "No preview") });
-  for (const type of ["load", "error"]) image.addEventListener(type, () => URL.revokeObjectURL(src));
-  const holder = el("span.picture", image);
-  return holder;
-}
-
-function verdict(frame) {
-  const [title, text] = {
-    known: [userText(frame.label ?? ""), `Recognised, and ${percent(frame.confidence)} sure.`],
-    novel: ["Something new", "It fits no class that the learner knows."],
-    rejected: ["Rejected", frame.reason],
-    invalid: ["Not readable", frame.reason],
-  }[frame.verdict];
-  return el(`.verdict.${frame.verdict}`, { role: "status" }, el("strong", title), el("span", text));
-}
-
-function likeliest({ top }) {
-  const row = ({ label, probability }) => el("li", el("span.about", userText(label), meter(probability)), el("span.muted.small", percent(probability)));
-  return el("ul.choices.read-only", top.map(row));
-}
-
-function nextSteps(classes, visit) {
-  const taught = classes.filter(({ examples }) => examples).length;
-  const post = `curl -H "Authorization: Bearer $KEY" --data-binary @photo.jpg "${new URL(`.${visit.api.base}/frames`, document.baseURI)}?source=door"`;
-  const steps = [
-    ["Teach a class", "Drop a few photos of one thing, and name them."],
-    ["Teach a second", "Then try a new photo of either, and see it recognised."],
-    ["Connect a camera", ["Make a camera key in ", el("a", { href: visit.link("settings", "keys") }, "Settings"), ", and post its frames. Those worth your time appear under Label.", el("pre", post)]],
-  ];
-  const item = ([title, text], position) => el("li", { className: position < Math.min(taught, 2) ? "done" : "" }, el("strong", title), el(".muted", text));
-  return [el("h2", taught ? "Next steps" : "This learner knows nothing yet"), el("ol.steps", steps.map(item))];
+  for (let start = 0; start < files.length; start += PHOTOS_A_REQUEST)
+    yield files.slice(start, start + PHOTOS_A_REQUEST);
 }

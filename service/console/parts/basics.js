@@ -12,7 +12,12 @@ export function button(text, action, { kind, key, ...properties } = {}) {
     await attempt(action);
     element.ariaBusy = null;
   };
-  const element = el(kind ? `button.${kind}` : "button", { type: "button", onclick, ...properties }, text, key && keyCap(key));
+  const element = el(
+    kind ? `button.${kind}` : "button",
+    { type: "button", onclick, ...properties },
+    text,
+    key && keyCap(key),
+  );
   return element;
 }
 
@@ -42,17 +47,43 @@ export function select(choices, value, properties = {}) {
 }
 
 export function table(columns, rows) {
-  const head = el("thead", el("tr", columns.map((name) => el("th", { scope: "col" }, name))));
-  const body = el("tbody", rows.map((cells) => el("tr", cells.map((cell) => el("td", [cell])))));
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      columns.map((name) => el("th", { scope: "col" }, name)),
+    ),
+  );
+  const body = el(
+    "tbody",
+    rows.map((cells) =>
+      el(
+        "tr",
+        cells.map((cell) => el("td", [cell])),
+      ),
+    ),
+  );
   return el(".scrolls", el("table", head, body));
 }
 
-export const figures = (pairs) => el("dl.figures", pairs.map(([name, value]) => el("div", el("dt", name), el("dd", value))));
+export const figures = (pairs) =>
+  el(
+    "dl.figures",
+    pairs.map(([name, value]) => el("div", el("dt", name), el("dd", value))),
+  );
 
 /** `choices` are [name, text] pairs. The first is the page itself. */
 export function tabs(visit, page, choices, current) {
   const link = ([name, text], position) =>
-    el("a", { href: position ? visit.link(page, name) : visit.link(page), ariaCurrent: name === current ? "page" : null }, text);
+    el(
+      "a",
+      {
+        id: `tab-${name}`,
+        href: position ? visit.link(page, name) : visit.link(page),
+        ariaCurrent: name === current ? "page" : null,
+      },
+      text,
+    );
   return el("nav.tabs", { ariaLabel: "Views" }, choices.map(link));
 }
 

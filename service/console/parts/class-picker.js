@@ -64,14 +64,20 @@ export class ClassPicker {
     const known = (label) => this.#classes.find(({ name }) => name === label);
     if (typed) {
       this.#rows = findClasses(this.#classes, typed).slice(0, MOST_MATCHES);
-      if (!this.#classes.some(({ name }) => sameClassKey(name) === sameClassKey(typed))) this.#rows.push({ name: typed, isNew: true });
+      if (!this.#classes.some(({ name }) => sameClassKey(name) === sameClassKey(typed)))
+        this.#rows.push({ name: typed, isNew: true });
     } else if (this.#top.length) {
       this.#rows = this.#top.map(({ label, probability }) => ({ name: label, ...known(label), probability }));
     } else {
       this.#rows = this.#classes.length <= MOST_ROWS ? this.#classes.toSorted(byName) : [];
     }
-    fill(this.#list, this.#rows.map((row, position) => this.#option(row, position)));
-    const advice = this.#classes.length ? `Type a few letters to search ${count(this.#classes.length, "class", "classes")}.` : "There are no classes yet. Type a name to make the first.";
+    fill(
+      this.#list,
+      this.#rows.map((row, position) => this.#option(row, position)),
+    );
+    const advice = this.#classes.length
+      ? `Type a few letters to search ${count(this.#classes.length, "class", "classes")}.`
+      : "There are no classes yet. Type a name to make the first.";
     fill(this.#hint, !this.#rows.length && advice);
     this.#activate(typed || this.#top.length ? 0 : -1);
   }
@@ -83,7 +89,13 @@ export class ClassPicker {
       { id: `${this.#id}-${position}`, role: "option", onclick: () => this.#pick(position) },
       !this.#typed && keyCap(`${position + 1}`),
       isNew ? el("span.picture.plus", "+") : picture(image_url),
-      el("span.about", isNew && el("small", "New class"), el("strong", userText(name)), note && el("small.note", note), likelihood && meter(probability)),
+      el(
+        "span.about",
+        isNew && el("small", "New class"),
+        el("strong", userText(name)),
+        note && el("small.note", note),
+        likelihood && meter(probability),
+      ),
       el("span.muted.small", likelihood ? percent(probability) : !isNew && count(examples, "example")),
     );
   }
@@ -100,7 +112,9 @@ export class ClassPicker {
       Enter: () => event.repeat || this.#pick(this.#active),
       ArrowDown: () => this.#activate((this.#active + 1) % rows),
       ArrowUp: () => this.#activate((Math.max(this.#active, 0) + rows - 1) % rows),
-      Escape: !this.input.closest("dialog") && (() => (this.offer(this.#classes, this.#top), this.input.closest("main").focus())),
+      Escape:
+        !this.input.closest("dialog") &&
+        (() => (this.offer(this.#classes, this.#top), this.input.closest("main").focus())),
     }[event.key];
     if (!action || event.isComposing) return;
     event.preventDefault();
@@ -128,7 +142,6 @@ export async function askForClass({ title, classes, top, action }) {
       fill(failure, error.message);
     }
   });
-  picker.element.classList.add("without-digits");
   picker.offer(classes, top);
   const cancel = el("button", { onclick: () => dialog.close() }, "Cancel");
   const dialog = openDialog(title, el(".stack", picker.element, failure, el(".actions.end", cancel)));

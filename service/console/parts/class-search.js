@@ -2,7 +2,12 @@
 
 /** Near enough to the service's rule for one class. The service has the last word. */
 export const sameClassKey = (name) => name.trim().normalize("NFKC").toUpperCase().toLowerCase();
-const wordsOf = (text) => sameClassKey(text).normalize("NFD").replace(/\p{M}/gu, "").split(/[\s_\-/.,]+/u).filter(Boolean);
+const wordsOf = (text) =>
+  sameClassKey(text)
+    .normalize("NFD")
+    .replace(/\p{M}/gu, "")
+    .split(/[\s_\-/.,]+/u)
+    .filter(Boolean);
 
 /** Lower is better, and -1 is no match. */
 function closeness(name, typed) {
@@ -12,7 +17,10 @@ function closeness(name, typed) {
     sameClassKey(name) === sameClassKey(typed),
     whole.startsWith(start),
     given.length > 0 && given.every((part) => own.some((word) => word.startsWith(part))),
-    own.map((word) => word[0]).join("").startsWith(start),
+    own
+      .map((word) => word[0])
+      .join("")
+      .startsWith(start),
     whole.includes(start) || name.includes(typed),
   ].indexOf(true);
 }

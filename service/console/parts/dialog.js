@@ -32,7 +32,10 @@ export async function confirm({ title, content, verb, danger, action }) {
   };
   const onkeydown = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
   const body = typeof content === "string" ? el("p", content) : content;
-  const dialog = openDialog(title, el("form.stack", { onsubmit, onkeydown }, body, failure, el(".actions.end", cancel, submit)));
+  const dialog = openDialog(
+    title,
+    el("form.stack", { onsubmit, onkeydown }, body, failure, el(".actions.end", cancel, submit)),
+  );
   (dialog.querySelector("input, select, textarea") ?? (danger ? cancel : submit)).focus();
   await closed(dialog);
   return done;

@@ -5,7 +5,8 @@ import { attempt } from "../notices.js";
 import { field, select } from "./basics.js";
 
 export const choice = (title, name, choices) => field(title, select(choices, undefined, { name }));
-export const anyOf = (title, name, values) => choice(title, name, [["", "Any"], ...values.map((value) => [value, value])]);
+export const anyOf = (title, name, values) =>
+  choice(title, name, [["", "Any"], ...values.map((value) => [value, value])]);
 export const moment = (title, name) => field(title, el("input", { name, type: "datetime-local" }));
 
 /** `apply` gets the query whenever a control changes. */

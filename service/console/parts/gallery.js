@@ -21,7 +21,9 @@ export class Gallery {
     this.grid = new TickGrid({ caption, onChange: () => this.#update() });
     const drop = (frames) => this.grid.remove(frames);
     this.buttons = actions.map(([text, run, kind]) => button(text, () => run(this.grid.ticked, drop), { kind }));
-    this.toggle = button("Tick all", () => this.grid.tickAll(this.grid.ticked.length < this.grid.size), { kind: "quiet" });
+    this.toggle = button("Tick all", () => this.grid.tickAll(this.grid.ticked.length < this.grid.size), {
+      kind: "quiet",
+    });
     this.bar = el(".action-bar", { hidden: true }, this.#summary, this.toggle, el(".actions", this.buttons));
     this.nothing.hidden = true;
     this.element = el(".gallery", this.bar, this.grid.element, this.nothing, this.#more);

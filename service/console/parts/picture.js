@@ -7,7 +7,11 @@ const MOST_KEPT = 400;
 const kept = new Map();
 
 export function fetchPicture(path) {
-  const found = kept.get(path) ?? request("GET", path).then((response) => response.blob()).then(URL.createObjectURL);
+  const found =
+    kept.get(path) ??
+    request("GET", path)
+      .then((response) => response.blob())
+      .then(URL.createObjectURL);
   kept.delete(path);
   kept.set(path, found);
   found.catch(() => kept.delete(path));

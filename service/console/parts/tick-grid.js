@@ -29,10 +29,23 @@ export class TickGrid {
     for (const frame of frames) {
       const position = this.size;
       // One stop for the Tab key, however many frames there are.
-      const box = el("input", { type: "checkbox", checked, tabIndex: position ? -1 : 0, ariaLabel: `Frame ${position + 1}` });
+      const box = el("input", {
+        type: "checkbox",
+        checked,
+        tabIndex: position ? -1 : 0,
+        ariaLabel: `Frame ${position + 1}`,
+      });
       this.#boxes.set(box, frame);
       const title = [frame.source, frame.name, frame.ref].filter(Boolean).join(" · ");
-      this.element.append(el("label.tile", { title }, box, picture(frame.image_url), this.caption && el("span.caption", this.caption(frame))));
+      this.element.append(
+        el(
+          "label.tile",
+          { title },
+          box,
+          picture(frame.image_url),
+          this.caption && el("span.caption", this.caption(frame)),
+        ),
+      );
     }
     this.onChange?.();
   }

@@ -8,9 +8,14 @@ export class Webcam {
     if (!navigator.mediaDevices) {
       throw new Problem(0, "Browsers allow the camera only over HTTPS or on localhost. Use “Choose photos” instead.");
     }
-    const stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } }).catch((error) => {
-      throw new Problem(0, `The camera cannot be opened (${error.message}). Allow it for this site, or choose photos.`);
-    });
+    const stream = await navigator.mediaDevices
+      .getUserMedia({ video: { facingMode: "environment" } })
+      .catch((error) => {
+        throw new Problem(
+          0,
+          `The camera cannot be opened (${error.message}). Allow it for this site, or choose photos.`,
+        );
+      });
     return new Webcam(stream);
   }
 
