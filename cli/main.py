@@ -38,7 +38,7 @@ def _register_full_install() -> None:
     for commands in (serving, demo, importing, exporting, pretrain, upload):
         commands.register(app)
     bench = typer.Typer(help="Measure the product, and run the papers' experiments.", no_args_is_help=True)
-    for experiments in (bench_loop, bench_console, bench_bowll, bench_pcoc):
+    for experiments in (bench_learning, bench_loop, bench_console, bench_bowll, bench_pcoc):
         experiments.register(bench)
     app.add_typer(bench, name="bench")
 
