@@ -25,6 +25,7 @@ def _register_full_install() -> None:
     from . import (
         bench_bowll,
         bench_console,
+        bench_learning,
         bench_loop,
         bench_pcoc,
         demo,
