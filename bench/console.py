@@ -140,7 +140,7 @@ def _new_learner(served: Served, name: str, images: list[LabelledImage]) -> dict
     with served.client(name) as client:
         client.call("POST", "/v1/learners", json={"name": name, "settings": {"auto_train": False}})
         posted = [frame for batch in batches for frame in client.judge([one.data for one in batch]).frames]
-        wait_until_idle(client)
+        wait_until_idle(client, 900)
     return {frame.id: image.label for frame, image in zip(posted, images, strict=True)}
 
 

@@ -31,7 +31,9 @@ export function fill(element, ...children) {
 export function redrawn(element, draw) {
   let shown;
   return (data) => {
-    if (shown === (shown = JSON.stringify(data))) return;
+    const wanted = JSON.stringify(data);
+    if (wanted === shown) return;
+    shown = wanted;
     const focused = element.contains(document.activeElement) && document.activeElement.id;
     fill(element, draw(data));
     if (focused) document.getElementById(focused)?.focus();

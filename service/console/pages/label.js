@@ -188,6 +188,7 @@ class LabelPage {
   #drawStage() {
     const { current, lookAlikes } = this.queue;
     this.#stage.dataset.frame = current.frame_id;
+    scrollTo(0, 0); // on a phone, the answers lie below the frame
     fill(
       this.#lookAlikes,
       button(lookAlikes.length ? "Back to one frame" : "Label with look-alikes", this.#commands.lookAlikes, {

@@ -1,7 +1,7 @@
 // The latest trainings: progress, scores, the reason for each decision, and DeepInversion's images.
 
 import { el, fill, redrawn } from "../dom.js";
-import { ago, count, percent } from "../format.js";
+import { count, percent, when } from "../format.js";
 import { badge, button, meter, table } from "../parts/basics.js";
 import { picture } from "../parts/picture.js";
 
@@ -42,7 +42,7 @@ function describe(training, visit, refresh, isLatest) {
   const isUnfinished = state === "queued" || state === "running";
   const facts = [
     training.trigger === "request" ? "On request" : "Automatic",
-    ago(training.created_at),
+    when(training.created_at),
     training.device && `on ${training.device.toUpperCase()}`,
     training.buffer_size && `${count(training.buffer_size, "example")} in the buffer`,
     model_version && `made version ${model_version}`,

@@ -4,7 +4,7 @@ import { el, fill, redrawn } from "../dom.js";
 import { ago, count, number } from "../format.js";
 import { notify } from "../notices.js";
 import { button, empty, field, heading, tabs, userText, verdictBadge } from "../parts/basics.js";
-import { askForClass } from "../parts/class-picker.js";
+import { askForClass, likeliestOf } from "../parts/class-picker.js";
 import { byName } from "../parts/class-search.js";
 import { anyOf, choice, filters, moment } from "../parts/filters.js";
 import { Gallery } from "../parts/gallery.js";
@@ -47,7 +47,7 @@ async function label(visit, frames) {
   return askForClass({
     title: `Label ${count(frames.length, "frame")}`,
     classes: await visit.api.all("/classes"),
-    top: frames[0].top,
+    top: likeliestOf(frames),
     action: (name) => answer(visit, frames, { label: name }, ["labelled ", userText(name)]),
   });
 }
@@ -80,7 +80,7 @@ function groupCard({ size, frames }, visit) {
   });
   grid.add(frames, true);
   grid.element.classList.add("small-tiles");
-  const [nearest] = frames[0].top;
+  const [nearest] = likeliestOf(frames);
   const about = [
     size > frames.length && `The ${frames.length} most typical are shown. `,
     "Untick the odd ones.",

@@ -4,7 +4,7 @@ import { el, fill } from "../dom.js";
 import { count } from "../format.js";
 import { attempt, notify } from "../notices.js";
 import { button, heading, userText, verdictBadge } from "../parts/basics.js";
-import { ClassPicker } from "../parts/class-picker.js";
+import { ClassPicker, likeliestOf } from "../parts/class-picker.js";
 import { Webcam } from "../parts/webcam.js";
 import { likeliest, nextSteps, preview, verdict } from "./try-panels.js";
 
@@ -159,7 +159,7 @@ class TryPage {
     const readable = this.#readable.length;
     const unreadable = this.#photos.filter(({ frame }) => others.length && frame.verdict === "invalid");
     const question = readable > 1 ? `Name all ${readable}, to teach them` : "Name it, to teach it";
-    this.#picker.offer(this.#classes, this.#readable[0]?.frame.top);
+    this.#picker.offer(this.#classes, likeliestOf(this.#readable.map(({ frame }) => frame)));
     fill(
       this.#side,
       !others.length && verdict(first.frame),

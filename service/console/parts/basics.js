@@ -59,7 +59,7 @@ export function table(columns, rows) {
     rows.map((cells) =>
       el(
         "tr",
-        cells.map((cell) => el("td", [cell])),
+        cells.map((cell, column) => el("td", { "data-column": columns[column] }, [cell])),
       ),
     ),
   );

@@ -129,6 +129,16 @@ export class ClassPicker {
   }
 }
 
+/** The likeliest classes of several frames, by their mean probability. */
+export function likeliestOf(frames) {
+  const sums = new Map();
+  for (const { label, probability } of frames.flatMap(({ top }) => top)) {
+    sums.set(label, (sums.get(label) ?? 0) + probability);
+  }
+  const means = [...sums].map(([label, sum]) => ({ label, probability: sum / frames.length }));
+  return means.sort((a, b) => b.probability - a.probability).slice(0, frames[0]?.top.length);
+}
+
 /** Asks for a class in a dialog, and gives its name to `action`. Resolves to whether that succeeded. */
 export async function askForClass({ title, classes, top, action }) {
   const failure = el("p.error", { role: "alert" });
