@@ -3,6 +3,7 @@ import socket
 import subprocess
 
 import psutil
+import pytest
 
 from owlstream.bench.served import OWLSTREAM, isolated_environment, wait_for
 from support.calls import ok, refusal
@@ -37,7 +38,7 @@ def test_either_replica_counts_what_both_did(new_learner, learner, twin):
         stages = scrape.by("frame_stage_seconds_count", "stage")
         assert stages == {"body": 3, "load": 3, "decode": 3, "encode": 3, "judge": 3, "store": 2}
         assert (scrape("pool_size"), scrape("pool_evictions_total"), scrape("examples")) == (3, 1, 1)
-        assert scrape("source_novel_ratio", source="door") == scrape("novel_ratio") == 5 / 6
+        assert [scrape("source_novel_ratio", source="door"), scrape("novel_ratio")] == pytest.approx([5 / 6] * 2)
         assert scrape("labels_total", answer="labelled") == 1 and scrape("label_delay_seconds") > 0
         assert scrape.by("trainings_total", "outcome") == {"promoted": 0, "declined": 1, "failed": 0, "cancelled": 0}
         assert scrape("training_duration_seconds_sum", outcome=training["state"]) > 0
