@@ -35,8 +35,8 @@ class Effort:
     manner: str
     labels: int
     classes: int
-    actions_per_label: float
-    once_the_class_exists: float
+    actions_per_label: float | None
+    once_the_class_exists: float | None
 
     @classmethod
     def of(cls, manner: str, answers: list[Answered]) -> "Effort":
@@ -45,8 +45,8 @@ class Effort:
         return cls(manner, labels, len(answers) - len(later), _per_label(answers), _per_label(later))
 
 
-def _per_label(answers: list[Answered]) -> float:
-    return sum(answer.actions for answer in answers) / max(sum(answer.labels for answer in answers), 1)
+def _per_label(answers: list[Answered]) -> float | None:
+    return sum(answer.actions for answer in answers) / sum(answer.labels for answer in answers) if answers else None
 
 
 class User:

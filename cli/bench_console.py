@@ -24,7 +24,11 @@ def effort(
     with console.status("Reading the data") as status:
         for one in measure_effort(data, labels, frames, seed, status.update):
             counts = f"{one.manner:<20} {one.labels:>6} {one.classes:>8}"
-            say(f"{counts} {one.actions_per_label:>16.2f} {one.once_the_class_exists:>22.2f}")
+            say(f"{counts} {_shown(one.actions_per_label):>16} {_shown(one.once_the_class_exists):>22}")
+
+
+def _shown(actions: float | None) -> str:
+    return "-" if actions is None else f"{actions:.2f}"
 
 
 def register(app: typer.Typer) -> None:
