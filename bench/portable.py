@@ -49,7 +49,7 @@ def measure(data: Path) -> dict[str, float]:
 def _onnx_answers(model: bytes, images: Sequence[bytes]) -> Iterator[Answer]:
     """As docs/data.md does it, from the file's metadata and with none of owlstream's own decoding."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-untyped]
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

@@ -54,7 +54,7 @@ class _Details(BaseModel, coerce_numbers_to_str=True):
     ref: Ref | None = None
     captured_at: Annotated[Time, BeforeValidator(_with_offset)] | None = None
     original_name: str | None = None
-    exported_id: FrameId | None = Field(default=None, alias=ID_COLUMN)
+    exported_id: FrameId | None = Field(default=None, validation_alias=ID_COLUMN)
 
 
 @dataclass(frozen=True)
@@ -108,25 +108,31 @@ class Importer:
 
     def _if_new(self, entry: Entry) -> _Picture | None:
         try:
-            details = _Details.model_validate({"source": self._source, **entry.details, "label": entry.label})
-            data = entry.read()
+            picture = self._read(entry)
+            if not self._is_there(picture):
+                return picture
+            self.report.already_there += 1
         except ValidationError as error:
-            return self._skip(entry.name, describe_invalid(error.errors()))
+            self._skip(entry.name, describe_invalid(error.errors()))
         except OSError as error:
-            return self._skip(entry.name, f"It cannot be read: {error.strerror}.")
-        except InvalidInput as error:
-            return self._skip(entry.name, str(error))
-        details.label = self._class_names.setdefault(class_key(details.label), details.label)
-        frame_id = self._frame_id(details.exported_id, data)
-        if frame_id in self._removed:
-            return self._skip(entry.name, "It was imported before, and removed since. --restore adds it again.")
-        if frame_id not in self._labels:
-            return _Picture(entry.name, data, frame_id, details)
-        if self._labels[frame_id] != details.label:
-            reason = f"It is there already as {self._labels[frame_id]!r}, not {details.label!r}, and stays so."
-            return self._skip(entry.name, reason)
-        self.report.already_there += 1
+            self._skip(entry.name, f"It cannot be read: {error.strerror}.")
+        except (InvalidInput, Conflict) as error:
+            self._skip(entry.name, str(error))
         return None
+
+    def _read(self, entry: Entry) -> _Picture:
+        details = _Details.model_validate({"source": self._source, **entry.details, "label": entry.label})
+        data = entry.read()
+        details.label = self._class_names.setdefault(class_key(details.label), details.label)
+        return _Picture(entry.name, data, self._frame_id(details.exported_id, data), details)
+
+    def _is_there(self, picture: _Picture) -> bool:
+        if picture.frame_id in self._removed:
+            raise Conflict("It was imported before, and removed since. --restore adds it again.")
+        label = self._labels.get(picture.frame_id)
+        if label not in (None, picture.details.label):
+            raise Conflict(f"It is there already as {label!r}, not {picture.details.label!r}, and stays so.")
+        return label is not None
 
     def _frame_id(self, exported_id: str | None, data: bytes) -> str:
         """Copies of one picture in a data set each get an id, as does each return of one that was removed."""

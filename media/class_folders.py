@@ -76,7 +76,8 @@ def _read_split(root: Path, folder: Path, split: str) -> Iterator[Row]:
     # An exported picture that has been moved takes its new folder's class, and keeps its other details.
     exported = {PurePosixPath(path).name: row for path, row in described.items() if ID_COLUMN in row}
     labels = {path.partition("/")[0]: row.get("label") for path, row in described.items() if ID_COLUMN in row}
-    for file in walk(folder):
+    files = list(walk(folder))
+    for file in sorted(files, key=lambda file: file.name) if exported else files:  # in the order of labelling
         path, name = file.relative_to(folder), file.relative_to(root).as_posix()
         label = described.get(path.as_posix(), {}).get("label")
         if label is None and len(path.parts) > 1:
