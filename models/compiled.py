@@ -1,4 +1,4 @@
-"""The fast engine for x86 processors: the same pass, compiled by OpenVINO, in bfloat16 where the processor has it.
+"""The fast engine for x86 processors: the same pass, compiled by OpenVINO.
 
 Each frame runs alone on one core. That keeps it in that core's cache, and its answer free of its batch.
 """
@@ -93,7 +93,8 @@ def _compile(encoder: Encoder) -> SimpleQueue[Any]:
     example, cores = torch.zeros(1, size, size, 3, dtype=torch.uint8), torch.get_num_threads()
     graph = openvino.convert_model(_RowByRow(encoder).eval(), example_input=example, input=[list(example.shape)])
     options = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
-    compiled = openvino.compile_model(graph, "CPU", options)
+    # bfloat16, its choice where the processor has it, changes the answer to 1.6% of the grocery photos.
+    compiled = openvino.compile_model(graph, "CPU", options | {"INFERENCE_PRECISION_HINT": "f32"})
     idle: SimpleQueue[Any] = SimpleQueue()
     for _ in range(cores):
         idle.put(compiled.create_infer_request())

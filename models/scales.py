@@ -11,8 +11,8 @@ from .space import Space
 from .stand_ins import StandIns
 from .trial import Trial
 
-# The share of the hidden examples that may be called novel. Frames from another day are, about three times as often.
-FALSE_NOVELTY = 0.025
+# The share of the hidden examples that may be called novel.
+FALSE_NOVELTY = 0.06
 # The lowest of a few scores says little of how low the next will be, so the cut gives this share away, over √n.
 CAUTION = 0.4
 # An encoder has trained on the hidden examples' neighbours, which makes even those look more familiar.

@@ -11,11 +11,11 @@ from .pcoc import Prior, class_sums, estimate_prior, within_class_residuals
 
 POOL_SAMPLE = 2000
 """The most unlabelled frames that a space is fitted with."""
-LEAST_SHRINKAGE = 0.15
+LEAST_SHRINKAGE = 0.1
 # The degrees of freedom at which the measured covariance gets half of its final weight.
 HALF_TRUST = 150
 # Whitening a little of what separates classes stops a family of them from sharing one strong direction.
-BETWEEN_CLASSES = 0.05
+BETWEEN_CLASSES = 0.03
 NEIGHBOURS, POOLED_FRAME_WEIGHT = 5, 0.2
 # The centre is pulled toward zero by this many frames, or one class's worth, or a lone class would be centred away.
 CENTRE_PSEUDO_COUNT = 5
