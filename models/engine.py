@@ -1,4 +1,4 @@
-"""Turns pictures into features. This one is eager PyTorch in float32: the reference, and what runs anywhere."""
+"""Turns pictures into features. This one is eager PyTorch: the reference on a CPU, and in mixed precision on a GPU."""
 
 import hashlib
 import threading
@@ -14,7 +14,7 @@ from .encoder import Encoder, batch_norms, running_statistics
 from .features import GATE_LAYERS, Features
 from .measuring import Measuring, Powers
 
-BATCH_SIZE = 16
+BATCH_SIZE, GPU_BATCH_SIZE = 16, 128
 
 
 def best_device() -> torch.device:
@@ -27,8 +27,10 @@ def stack_pixels(pictures: Iterable[Picture], size: int) -> Tensor:
 
 
 class Engine:
-    def __init__(self, encoder: Encoder, device: torch.device, batch_size: int = BATCH_SIZE) -> None:
-        self.encoder, self.device, self._batch_size = encoder.to(device).eval(), device, batch_size
+    def __init__(self, encoder: Encoder, device: torch.device, batch_size: int | None = None) -> None:
+        self.encoder, self.device, self._halves = encoder.to(device).eval(), device, device.type == "cuda"
+        self._batch_size = batch_size or (GPU_BATCH_SIZE if device.type == "cuda" else BATCH_SIZE)
+        self.name = f"PyTorch, {'f16' if self._halves else 'f32'}"
         self.input_size, self.dimensions = encoder.spec.input_size, encoder.blank_embedding().shape[1]
         self._measuring, self._one_pass = Measuring(encoder), threading.Lock()
 
@@ -37,8 +39,15 @@ class Engine:
         self.measure(torch.zeros(1, 3, self.input_size, self.input_size, dtype=torch.uint8))
 
     def measure(self, pixels: Tensor, all_layers: bool = False) -> Features:
-        """pixels: uint8 [N, 3, S, S]."""
-        return Features.join([self._measure(batch, all_layers) for batch in pixels.split(self._batch_size)])
+        """pixels: uint8 [N, 3, S, S]. Running out of memory halves the batches from then on."""
+        while True:
+            size = self._batch_size
+            try:
+                return Features.join([self._measure(batch, all_layers) for batch in pixels.split(size)])
+            except torch.OutOfMemoryError:
+                if min(size, len(pixels)) == 1:
+                    raise
+                self._batch_size = min(size, len(pixels)) // 2
 
     def measure_stored(self, images: Sequence[bytes], all_layers: bool = False) -> Features:
         size = self._batch_size
@@ -57,6 +66,15 @@ class Engine:
         return digest.hexdigest()
 
     def _measure(self, pixels: Tensor, all_layers: bool) -> Features:
+        if self._halves:
+            # float16 is eight times finer than bfloat16, but an unusual network can overflow it.
+            with torch.autocast(self.device.type, torch.float16):
+                features = self._pass(pixels, all_layers)
+            if features.embedding.isfinite().all() and features.spread.isfinite().all():
+                return features
+        return self._pass(pixels, all_layers)
+
+    def _pass(self, pixels: Tensor, all_layers: bool) -> Features:
         powers = Powers(self.encoder) if all_layers else None
         with self._one_pass, torch.no_grad(), powers.reading() if powers else nullcontext():
             embeddings, spreads = self._measuring(pixels.to(self.device))

@@ -31,7 +31,7 @@ class Measuring(nn.Module):
         spreads: dict[nn.BatchNorm2d, Tensor] = {}
 
         def see(layer: nn.Module, inputs: Tensor) -> None:
-            spreads[self._tapped[layer]] = _spread(self._tapped[layer], _sampled(layer, inputs))
+            spreads[self._tapped[layer]] = _spread(self._tapped[layer], _sampled(layer, inputs).float())
 
         with watching(self._tapped, see):
             embeddings = self.encoder(pixels / 255)
@@ -56,7 +56,7 @@ def _sampled(layer: nn.Module, inputs: Tensor) -> Tensor:
 
 def _spread(norm: nn.BatchNorm2d, sampled: Tensor) -> Tensor:
     centred = sampled - sampled.mean((2, 3), keepdim=True)
-    variance = (centred * centred).mean((2, 3)).float()
+    variance = (centred * centred).mean((2, 3))
     return ((variance / (running_statistics(norm)[1] + norm.eps)).mean(1) + VARIANCE_FLOOR).log()
 
 
