@@ -18,7 +18,7 @@ from ..client.spool import SPOOL_BYTES, Spool
 from ..contract.errors import InvalidInput, Unavailable
 from ..contract.frames import DEFAULT_SOURCE, Frame
 from ..contract.learners import DEFAULT_LEARNER
-from ..contract.values import Name
+from ..contract.values import SourceName
 from ..media.addresses import Address, CameraUrl, Webcam, address_of
 from .admin import Folder
 from .console import say, warn
@@ -30,7 +30,7 @@ INTERRUPTED = 130
 
 
 class Options(Choices):
-    source: Name | None = None
+    source: SourceName | None = None
 
 
 def send(

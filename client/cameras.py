@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
 from ..contract.errors import InvalidInput, describe_invalid
-from ..contract.values import Box, Crop, LearnerName, Name, Request
+from ..contract.values import Box, Crop, LearnerName, Request, SourceName
 from ..media.addresses import Address, address_of
 from ..media.listings import read_text
 
@@ -81,7 +81,7 @@ def read_cameras(file: Path, learner: str, rate: float | None) -> list[Camera]:
 def _camera(name: str, table: _CameraTable, file: Path, learner: str, rate: float | None) -> Camera:
     regions = {f"{name}.{region}": box for region, box in table.regions.items()}
     try:
-        crops = TypeAdapter(dict[Name, Box | None]).validate_python(regions or {name: table.crop})
+        crops = TypeAdapter(dict[SourceName, Box | None]).validate_python(regions or {name: table.crop})
         address = address_of(table.input, beside=file.parent)
         return Camera(name, address, table.learner or learner, crops, table.rate or rate, table.watch)
     except InvalidInput as error:

@@ -30,6 +30,8 @@ class Connection:
         )
 
     async def request(self, method: str, path: str, most_retries: int, **options: Any) -> httpx.Response:
+        if {".", ".."} & set(path.partition("?")[0].split("/")):
+            raise InvalidInput("With . or .. in it, this path would reach another. Quote a name: quote(name, safe='').")
         failures = 0
         while True:
             request = self.wire.http.build_request(method, path, **options)

@@ -16,7 +16,7 @@ from ..contract.errors import Conflict, InvalidInput, TooLarge, describe_invalid
 from ..contract.frames import DIRECT_SOURCE
 from ..contract.learners import learner_path
 from ..contract.oracle import ExamplesAdded
-from ..contract.values import FrameId, Name, Ref, Time, class_key
+from ..contract.values import FrameId, Name, Ref, SourceName, Time, class_key
 from ..media.datasets import Dataset
 from ..media.decode import WHOLE, decode
 from ..media.entries import ID_COLUMN, Entry
@@ -50,7 +50,7 @@ def _with_offset(time: object) -> datetime:
 
 class _Details(BaseModel, coerce_numbers_to_str=True):
     label: Name
-    source: Name
+    source: SourceName
     ref: Ref | None = None
     captured_at: Annotated[Time, BeforeValidator(_with_offset)] | None = None
     original_name: str | None = None

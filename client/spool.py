@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from ..contract.errors import OwlstreamError
 from ..contract.frames import FileDetails
-from ..contract.values import Name
+from ..contract.values import SourceName
 
 SPOOL_BYTES = 500_000_000
 _SCHEMA = """
@@ -28,7 +28,7 @@ class Envelope(BaseModel):
     """With the image, all that the service derives a frame's id from. So a frame sent twice counts once."""
 
     key: str
-    source: Name
+    source: SourceName
     details: FileDetails
     learn: bool = True
 

@@ -35,6 +35,13 @@ def _tidy_name(name: str) -> str:
     return _printable(name)
 
 
+def _fits_a_path(name: str) -> str:
+    """HTTP clients resolve dots, so deleting the source `..` would delete its learner."""
+    if name in (".", ".."):
+        raise ValueError("give a source a name other than . or ..")
+    return name
+
+
 def class_key(name: str) -> str:
     """What two spellings of one class share: Unicode's compatibility caseless form."""
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
@@ -70,6 +77,7 @@ def _inside_picture(box: Box) -> Box:
 
 
 Name = Annotated[str, Field(max_length=200), AfterValidator(_tidy_name)]
+SourceName = Annotated[Name, AfterValidator(_fits_a_path)]
 Ref = Annotated[str, Field(max_length=500), AfterValidator(_printable)]
 LearnerName = Annotated[str, Field(pattern=LEARNER_NAME.pattern)]
 FrameId = Annotated[str, Field(pattern=r"^[0-9A-Za-z]{1,64}$")]

@@ -47,6 +47,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,  # or `DELETE .../sources/..`, once resolved, would be sent on to the learner
         responses=DESCRIBED,
     )
     app.state.runtime = runtime

@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect
 from ..contract.errors import OwlstreamError, describe_invalid
 
 logger = logging.getLogger(__name__)
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 _ROUTING = {
     404: "There is nothing at this path. /docs lists the calls.",
     405: "This path does not take that method. /docs lists the calls.",

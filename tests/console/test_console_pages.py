@@ -70,7 +70,7 @@ def test_a_crop_is_dragged_over_a_frame_that_is_already_cropped(learner, open_co
     console.shows("No camera has sent a frame")
 
 
-@pytest.mark.parametrize("name", ["..", "a/../?b#c"])
+@pytest.mark.parametrize("name", ["%2E%2E", "a/../?b#c"])
 def test_deleting_an_oddly_named_source_deletes_only_that(learner, open_console, name):
     learner.post(shots("gear", 1), source=name)
     console = open_console("live")

@@ -5,8 +5,7 @@ import { count } from "../format.js";
 import { field, select, userText } from "../parts/basics.js";
 import { confirm } from "../parts/dialog.js";
 
-// A browser would read a source named ".." as the learner's own path. A space stops that, and the service trims it.
-export const sourcePath = ({ name }) => `/sources/${encodeURIComponent(name.replace(/^\./, " ."))}`;
+export const sourcePath = ({ name }) => `/sources/${encodeURIComponent(name)}`;
 
 export function editSource(api, source) {
   const interval = el("input", { type: "number", min: 0.001, step: "any", value: source.expected_interval });
