@@ -1,5 +1,6 @@
 """Frames that have been answered: listing, relabelling and erasing them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,7 +11,7 @@ from ..contract.errors import NotFound
 from ..contract.learners import image_url
 from ..contract.oracle import AnswerState, Example
 from ..contract.values import Page
-from . import classes, frames
+from . import classes, erasures, frames
 from .history import Edit
 from .paging import Paging
 from .tables import ClassRow, FrameRow, LearnerRow
@@ -77,9 +78,15 @@ def relabel(edit: Edit, example_id: int, label: str) -> Example:
 
 def erase(edit: Edit, example_id: int) -> FrameRow:
     row = get(edit.session, edit.learner.id, example_id)
-    edit.record("erased", row, previous_class_id=row.class_id)
-    frames.wipe(edit.session, row)
+    erase_all(edit, [row])
     return row
+
+
+def erase_all(edit: Edit, rows: Sequence[FrameRow]) -> None:
+    for row in rows:
+        edit.record("erased", row, previous_class_id=row.class_id)
+        frames.wipe(edit.session, row)
+    erasures.note(edit.session)
 
 
 def _describe(row: FrameRow, learner: str, label: str | None) -> Example:

@@ -10,6 +10,7 @@ from ..contract.errors import Conflict, NotFound
 from ..contract.learners import DEFAULT_LEARNER
 from ..contract.settings import LearnerSettings, Preset
 from ..models.presets import Rules, rules_for
+from . import erasures
 from .tables import FrameRow, LearnerRow, VersionRow, WeightsRow
 
 
@@ -84,6 +85,7 @@ def remove(session: Session, learner: Learner) -> None:
     session.execute(delete(FrameRow).where(FrameRow.learner_id == learner.id))  # before the classes that they name
     session.delete(row)
     drop_unused_weights(session)
+    erasures.note(session)
 
 
 def drop_unused_weights(session: Session) -> None:

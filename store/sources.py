@@ -8,8 +8,10 @@ from sqlalchemy.orm import Session
 from ..contract.errors import Conflict, NotFound
 from ..contract.frames import Source, SourceChange, SourceSettings
 from ..contract.values import now
-from . import frames, learners
+from . import examples, frames, learners
 from .activity import MOST_SOURCES, Activity, SourceActivity
+from .history import editing
+from .keys import Caller
 from .learners import Learner
 from .shelf import every_shelf
 from .stores import Stores
@@ -56,24 +58,25 @@ def change(session: Session, learner_id: str, name: str, wanted: SourceChange) -
         row.recalibrate_at_revision = learner.settings_revision
 
 
-def remove(stores: Stores, learner: Learner, name: str) -> None:
-    """Drops its settings, counters and unlabelled frames. Its examples stay."""
+def remove(stores: Stores, learner: Learner, caller: Caller, name: str, with_answers: bool) -> None:
+    """Drops its settings, counters and unlabelled frames."""
+    shelved = False
     for shelf in every_shelf(stores, learner):
-        shelf.remove(shelf.ids(name))
+        shelf.remove(ids := shelf.ids(name))
+        shelved |= bool(ids)
     was_active = Activity(stores, learner.id).forget(name)
-    with stores.sql.write() as session:
-        learners.lock(session, learner.id).settings_revision += 1
-        for unanswered in session.scalars(
-            select(FrameRow).filter_by(learner_id=learner.id, source=name, state="queried")
-        ).all():
-            frames.drop_unanswered(session, unanswered)
+    states = ["queried", *(frames.ANSWERED if with_answers else ())]
+    with editing(stores.sql, learner.id, caller) as edit:
+        session, own = edit.session, select(FrameRow).filter_by(learner_id=learner.id, source=name)
+        rows = session.scalars(own.where(FrameRow.state.in_(states))).all()
         dropping = delete(SourceRow).where(SourceRow.learner_id == learner.id, SourceRow.name == name)
-        if not session.scalar(dropping.returning(SourceRow.name)) and not was_active:
-            raise no_such_source(name)
-
-
-def no_such_source(name: str) -> NotFound:
-    return NotFound(f"This learner has no source {name!r}. GET its /sources to list them.")
+        if not (session.scalar(dropping.returning(SourceRow.name)) or was_active or shelved or rows):
+            raise NotFound(f"This learner has no source {name!r}. GET its /sources to list them.")
+        edit.learner.settings_revision += 1
+        examples.erase_all(edit, [row for row in rows if row.state in frames.ANSWERED])
+        for row in rows:
+            if row.state == "queried":
+                frames.drop_unanswered(session, row)
 
 
 def _describe(name: str, chosen: SourceSettings, activity: SourceActivity | None) -> Source:

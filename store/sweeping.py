@@ -5,7 +5,7 @@ from datetime import timedelta
 from sqlalchemy import delete, select
 
 from ..contract.values import now
-from . import frames, learners, presence, versions
+from . import erasures, frames, learners, presence, versions
 from .learners import Learner
 from .shelf import both_shelves, every_shelf, forget_learner
 from .stores import Stores, redis_prefix
@@ -18,17 +18,18 @@ def sweep(stores: Stores) -> None:
     # Read first, so that a learner created meanwhile is not taken for a deleted one.
     in_redis = {key.decode().split(":")[2] for key in stores.redis.scan_iter(redis_prefix("*") + "*", count=1000)}
     with stores.sql.read() as session:
-        living = learners.every(session)
+        living, erased = learners.every(session), erasures.pending(session)
     for deleted in in_redis - {learner.id for learner in living}:
         forget_learner(stores, deleted)
     for learner in living:
-        _unshelve_answered(stores, learner)
+        unshelve_answered(stores, learner)
         _drop_finished_queries(stores, learner)
         versions.prune(stores.sql, learner)
     presence.forget_the_gone(stores)
+    erasures.rewrite_logs(stores, erased)
 
 
-def _unshelve_answered(stores: Stores, learner: Learner) -> None:
+def unshelve_answered(stores: Stores, learner: Learner) -> None:
     for shelf in every_shelf(stores, learner):
         ids = shelf.ids()
         for start in range(0, len(ids), frames.IDS_A_STATEMENT):

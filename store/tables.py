@@ -192,6 +192,15 @@ class OutboxRow(Table):
     event: Mapped[dict[str, Any]]
 
 
+class ErasureRow(Table):
+    """Pictures were erased, and the stores' own logs may still hold them."""
+
+    __tablename__ = "erasures"
+    __table_args__ = (IDS_NEVER_REUSED,)
+    id: Mapped[Id]
+    created_at: Mapped[Created]
+
+
 class WeightsRow(Table):
     """Stored once, however many learners start from them."""
 

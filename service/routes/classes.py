@@ -1,8 +1,11 @@
+from contextlib import suppress
+
 from fastapi import APIRouter, Response
+from redis import RedisError
 
 from ...contract.oracle import Class, ClassChange, ClassDetails, ClassName, Merge, Revision
 from ...contract.values import Number, Page
-from ...store import classes
+from ...store import classes, erasures, sweeping
 from ...store.history import editing
 from ..access import Admin, Labeler, Paged, Reader, Service, TheLearner
 
@@ -49,4 +52,7 @@ def delete_class(caller: Admin, service: Service, learner: TheLearner, class_id:
     """Erases its examples too."""
     with editing(service.sql, learner.id, caller) as edit:
         classes.remove(edit, class_id)
+        erasures.note(edit.session)
+    with suppress(RedisError):  # upkeep checks too
+        sweeping.unshelve_answered(service.stores, learner)
     return Revision(label_revision=edit.revision)

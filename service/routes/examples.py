@@ -6,7 +6,7 @@ from redis import RedisError
 
 from ...contract.frames import DIRECT_SOURCE
 from ...contract.oracle import AnswerState, Example, ExamplesAdded, Relabel, Revision
-from ...contract.values import Name, Number, Page, Ref, Time
+from ...contract.values import Name, Number, Page, Ref, SourceName, Time
 from ...store import examples
 from ...store.history import editing
 from ...store.shelf import unshelve
@@ -23,7 +23,7 @@ async def add_examples(
     name: LearnerName,
     request: Request,
     label: Name,
-    source: Name = DIRECT_SOURCE,
+    source: SourceName = DIRECT_SOURCE,
     key: IdempotencyKey = None,
 ) -> ExamplesAdded:
     """Adds labelled images without the gate or the pool."""

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from ...contract.frames import Source, SourceChange
-from ...contract.values import Name, Page
+from ...contract.values import Page, SourceName
 from ...store import sources
 from ..access import Admin, Paged, Reader, Service, TheLearner
 
@@ -15,13 +15,15 @@ def list_sources(_: Reader, service: Service, learner: TheLearner, paging: Paged
 
 
 @router.patch("/{source:path}")
-def change_source(_: Admin, service: Service, learner: TheLearner, source: Name, change: SourceChange) -> Source:
+def change_source(_: Admin, service: Service, learner: TheLearner, source: SourceName, change: SourceChange) -> Source:
     with service.sql.write() as session:
         sources.change(session, learner.id, source, change)
     return sources.described(service.stores, learner)[source]
 
 
 @router.delete("/{source:path}", status_code=204)
-def delete_source(_: Admin, service: Service, learner: TheLearner, source: Name) -> None:
-    """Drops its settings, counters and unlabelled frames. Its examples stay."""
-    sources.remove(service.stores, learner, source)
+def delete_source(
+    caller: Admin, service: Service, learner: TheLearner, source: SourceName, examples: bool = False
+) -> None:
+    """Drops its settings, counters and unlabelled frames. With `examples=true`, erases its answered frames too."""
+    sources.remove(service.stores, learner, caller, source, with_answers=examples)

@@ -1,0 +1,36 @@
+"""Both stores log what is written to them, so an erased picture lingers on disk until its log is rewritten."""
+
+from contextlib import suppress
+from typing import Any
+
+from redis import ResponseError
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from .stores import Stores
+from .tables import ErasureRow
+
+
+def note(session: Session) -> None:
+    session.add(ErasureRow())
+
+
+def pending(session: Session) -> list[int]:
+    return list(session.scalars(select(ErasureRow.id).limit(5000)))
+
+
+def rewrite_logs(stores: Stores, erasures: list[int]) -> None:
+    """The erasures stay pending if either store is too busy."""
+    if erasures and stores.sql.empty_log() and _rewrite_redis_log(stores.redis):
+        with stores.sql.write() as session:
+            session.execute(delete(ErasureRow).where(ErasureRow.id.in_(erasures)))
+
+
+def _rewrite_redis_log(redis: Any) -> bool:
+    with suppress(ResponseError):  # hosted servers keep this command to themselves
+        log = redis.info("persistence")
+        if log.get("aof_rewrite_in_progress"):  # from before the erasure
+            return False
+        if log.get("aof_enabled"):
+            redis.bgrewriteaof()
+    return True
