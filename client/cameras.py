@@ -63,19 +63,23 @@ class _CamerasFile(Request):
 
 def read_cameras(file: Path, learner: str, rate: float | None) -> list[Camera]:
     """`learner` and `rate` are for the cameras that state none."""
-    text = read_text(file)
     try:
-        tables = _CamerasFile.model_validate(tomllib.loads(text)).cameras
+        tables = _CamerasFile.model_validate(_parsed(file)).cameras
         cameras = [_camera(name, table, file, learner, rate) for name, table in tables.items()]
-    except tomllib.TOMLDecodeError as error:
-        advice = "Retype its curly quotes or no-break spaces." if set(text) & set("“”‘’\xa0") else _QUOTING
-        raise InvalidInput(f"{file} is not valid TOML: {error}. {advice}") from None
     except ValidationError as error:
         raise InvalidInput(f"{file}: {describe_invalid(error.errors())}") from None
     posted = Counter((camera.learner, source) for camera in cameras for source in camera.crops)
     if twice := [source for (_, source), times in posted.items() if times > 1]:
         raise InvalidInput(f"{file}: two cameras would be posted as `{twice[0]}`. Rename one.")
     return cameras
+
+
+def _parsed(file: Path) -> dict[str, object]:
+    try:
+        return tomllib.loads(text := read_text(file))
+    except (ValueError, RecursionError) as error:
+        advice = "Retype its curly quotes or no-break spaces." if set(text) & set("“”‘’\xa0") else _QUOTING
+        raise InvalidInput(f"{file} is not valid TOML: {error}. {advice}") from None
 
 
 def _camera(name: str, table: _CameraTable, file: Path, learner: str, rate: float | None) -> Camera:

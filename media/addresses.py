@@ -1,5 +1,6 @@
 """Where a camera is. Its URL may hold a password in its user part, path or query, so only the host is ever shown."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,12 +64,13 @@ def address_of(text: str, beside: Path = Path()) -> Address:
     """A number is a webcam, as in OpenCV, unless a file has that name."""
     if "://" in text:
         return CameraUrl.of(text)
-    path = beside / Path(text).expanduser()
-    if re.fullmatch("[0-9]+", text) and not path.exists():
+    path = beside / os.path.expanduser(text)  # noqa: PTH111 (Path's own raises on an unknown user)
+    exists = os.path.exists(path)  # noqa: PTH110 (and on a name that is too long)
+    if re.fullmatch("[0-9]{1,9}", text) and not exists:
         return Webcam(Path(f"/dev/video{int(text)}"))
-    if text.startswith(("/dev/video", "/dev/v4l/")) or path.is_char_device():
+    if text.startswith(("/dev/video", "/dev/v4l/")) or (exists and path.is_char_device()):
         return Webcam(path)
-    if not text or not path.exists():
+    if not text or not exists:
         shown = "The path" if re.search("[@=?]", text) or not text else path  # it may be a mistyped URL
         raise InvalidInput(f"{shown} does not exist. Give a file, a folder, a webcam's number, or a URL with its ://.")
     return path

@@ -84,6 +84,8 @@ def _read_split(root: Path, folder: Path, split: str) -> Iterator[Row]:
             label = labels.get(path.parts[0]) or path.parts[0]
         if not file.is_file():
             yield Skipped(name, "It cannot be opened: it is a broken link, or closed to you.", split)
+        elif isinstance(label, list | dict):
+            yield Skipped(name, f"Its `label` in {METADATA} holds several values. Give it one class.", split)
         elif label is not None:
             row = described.get(path.as_posix()) or exported.get(file.name, {})
             details = {column: row[column] for column in DETAIL_COLUMNS if row.get(column)}
@@ -96,5 +98,5 @@ def _read_metadata(file: Path) -> dict[str, dict[str, Any]]:
     lines = read_text(file).split("\n") if file.is_file() else []
     try:
         return {str(row["file_name"]): row for row in map(json.loads, filter(str.strip, lines))}
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InvalidInput(f"Each line of {file} must be a JSON object with a `file_name` ({error}).") from error

@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from pydantic import AliasPath, Field, create_model
+
 from ..contract.errors import InvalidInput
 from .entries import NO_LABEL, Columns, Entry, Row, Skipped, columns_among
 from .locating import Locator
@@ -29,7 +31,7 @@ def _opened(file: Path) -> Iterator[Any]:
     try:
         with arrow.parquet.ParquetFile(file) as table:
             yield table
-    except (arrow.ArrowException, OSError) as error:
+    except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InvalidInput(f"{file} cannot be read as Parquet ({error}). Is it the whole file?") from error
 
 
@@ -51,7 +53,7 @@ class ParquetReader:
         places = ((group, at, row) for group, rows in enumerate(groups) for at, row in enumerate(rows))
         for index, (group, at, row) in enumerate(places):
             name = (row.get(columns.image) or {}).get("path") or f"{file.stem}-{index}"
-            label, own_split = row[columns.label], split or columns.split_in(row)
+            label, own_split = row.get(columns.label), split or columns.split_in(row)
             if isinstance(label, list | dict):
                 raise InvalidInput(f"`{columns.label}` in {file} holds several values a row. It must hold one class.")
             if label in (None, "", -1):  # Hugging Face hides a test split's labels as -1
@@ -61,7 +63,7 @@ class ParquetReader:
                 yield Entry(name, str(names.get(label, label)), read, columns.details_in(row), own_split)
 
     def _read(self, file: Path, column: str, group: int, at: int) -> bytes:
-        image = self._images(file, column, group)[at].as_py()
+        image = self._images(file, column, group).get(at)
         held = (image.get("bytes") or image.get("path")) if isinstance(image, dict) else image
         if isinstance(held, str):
             return self._locator.find(held).read_bytes()
@@ -70,9 +72,9 @@ class ParquetReader:
         return held
 
 
-def _read_images(file: Path, column: str, group: int) -> Any:
+def _read_images(file: Path, column: str, group: int) -> dict[int, object]:
     with _opened(file) as table:
-        return table.read_row_group(group, [column])[column]
+        return dict(enumerate(table.read_row_group(group, [column])[column].to_pylist()))
 
 
 def _without_stray_path(header: list[str]) -> list[str]:
@@ -80,10 +82,11 @@ def _without_stray_path(header: list[str]) -> list[str]:
     return [name for name in header if name != "path"] if columns_among(header, ["image", "img"]) else header
 
 
-def _class_names(metadata: Mapping[bytes, bytes], column: str) -> dict[int, str]:
+def _class_names(metadata: Mapping[bytes, bytes], column: str) -> dict[int, str | int]:
     """Hugging Face stores a label as a number, and the names beside the schema."""
-    described = json.loads(metadata.get(b"huggingface", "{}"))
-    return dict(enumerate(described.get("info", {}).get("features", {}).get(column, {}).get("names", [])))
+    path = AliasPath("info", "features", column, "names")
+    described = create_model("huggingface", names=(list[str | int], Field([], validation_alias=path)))
+    return dict(enumerate(dict(described.model_validate_json(metadata.get(b"huggingface", "{}")))["names"]))
 
 
 def write_parquet(file: Path, rows: Iterable[Mapping[str, object]], texts: Iterable[str], times: Iterable[str]) -> None:
