@@ -35,7 +35,7 @@ class Settings(BaseSettings):
     max_model_bytes: int = Field(default=512 * MIB, ge=1)
     max_pixels: int = Field(default=MAX_PIXELS, ge=1, le=170_000_000)
     max_files: int = Field(default=256, ge=1)
-    max_waiting_requests: int = Field(default=64, ge=1)
+    max_waiting_requests: int = Field(default=128, ge=1)
     body_timeout: float = Field(default=30, gt=0)
     stale_after: float = Field(default=2, gt=0)
     pool_bytes: int = Field(default=1024 * MIB, ge=1)

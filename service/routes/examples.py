@@ -12,6 +12,7 @@ from ...store.history import editing
 from ...store.shelf import unshelve
 from .. import ingest, uploads
 from ..access import Admin, IdempotencyKey, Labeler, LearnerName, Paged, Service, TheLearner
+from ..seeing import Posting
 
 router = APIRouter(prefix="/examples", tags=["examples"])
 
@@ -27,9 +28,9 @@ async def add_examples(
     key: IdempotencyKey = None,
 ) -> ExamplesAdded:
     """Adds labelled images without the gate or the pool."""
-    with service.place_in_queue():
+    with service.admission.place(name, source):
         files = await uploads.read_uploads(request, service.settings.max_files, with_ids=True)
-        return await ingest.add_examples(service, ingest.Posting(name, source, files, key), caller, label)
+        return await ingest.add_examples(service, Posting(name, source, files, key), caller, label)
 
 
 @router.get("")
