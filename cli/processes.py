@@ -15,6 +15,7 @@ from ..store.settings import Settings
 logger = logging.getLogger(__name__)
 OWLSTREAM = [sys.executable, "-P", "-m", "owlstream.cli.main"]
 RESTART_PAUSE = 2
+GRACE = 10
 # Blocks until its input closes, which the kernel does even after `kill -9`, then kills its whole process group.
 _GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
 
@@ -61,10 +62,10 @@ class Family:
     def start_workers(self) -> None:
         """One for each queue, so that a calibration never waits behind a training.
 
-        They get no grace: their work is in SQL, and is taken up again after a restart.
+        A trainer gets time to hand its training back. Upkeep needs none: SQL still shows its job as due.
         """
-        for queue in (UPKEEP_QUEUE, TRAIN_QUEUE):
-            self.start(f"{queue} worker", [*OWLSTREAM, "worker", "--queue", queue])
+        for queue, grace in ((UPKEEP_QUEUE, 0), (TRAIN_QUEUE, GRACE)):
+            self.start(f"{queue} worker", [*OWLSTREAM, "worker", "--queue", queue], grace)
 
     def dead(self) -> list[Child]:
         return [child for child in self._children if child.exit_code() is not None]

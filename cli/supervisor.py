@@ -19,11 +19,11 @@ from ..store.settings import PREFIX, Settings
 from ..store.stores import connect_redis, redis_url
 from . import embedded_redis, local
 from .console import say
+from .data_folder import make_private
 from .parts import prepare_database
-from .processes import OWLSTREAM, Family
+from .processes import GRACE, OWLSTREAM, Family
 
 LOCK_PATIENCE = 5
-GRACE = 10
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _start_redis(parts: Family, settings: Settings) -> str:
 @contextmanager
 def _locked(folder: Path) -> Iterator[IO[str]]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private(folder)
         lock = (folder / "serve.lock").open("w")
     except OSError as error:
         raise InvalidInput(f"Cannot write to {folder} ({error.strerror}). Choose another with --data-dir.") from error

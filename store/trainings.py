@@ -36,7 +36,7 @@ def of_learner(learner_id: str) -> Select[TrainingRow]:
 
 
 def unfinished(session: Session, learner_id: str) -> list[TrainingRow]:
-    """Oldest first: at most one running, and one queued behind it."""
+    """Oldest first: at most one that has started, and one queued behind it."""
     return list(
         session.scalars(of_learner(learner_id).where(TrainingRow.state.in_(UNFINISHED)).order_by(TrainingRow.id))
     )
@@ -110,6 +110,14 @@ def held(session: Session, claim: Claim) -> TrainingRow:
     if (row.state, row.attempts) != ("running", claim.attempt):
         raise Superseded
     return row
+
+
+def hand_back(session: Session, claim: Claim) -> None:
+    """For a worker that was asked to stop, and writes no more. That does not count as an attempt."""
+    row = held(session, claim)
+    row.state, row.attempts, row.lease_expires_at = "queued", row.attempts - 1, None
+    row.stage, row.progress, row.model_version = None, 0, None
+    logger.info("Training %d is handed back, since its worker is stopping.", row.id)
 
 
 def extend_lease(row: TrainingRow, seconds: float) -> None:

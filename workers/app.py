@@ -4,10 +4,13 @@ Only the pool's children import torch, so the main process stays small and start
 """
 
 import os
+import signal
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from celery import Celery, signals
+from celery.worker.state import active_requests
 
 from ..contract.logs import request_id
 from ..contract.tasks import TRAIN_TASK, UPKEEP_TASK
@@ -15,8 +18,7 @@ from ..store.settings import Settings
 from ..store.stores import Stores, redis_url
 from .schedule import start_announcing, start_ticking
 
-# Cameras come first on a machine that also serves them.
-NICENESS = 10
+BROKER_TIMEOUT = 15
 # Only the main process knows its queues, and only its children know their device.
 _QUEUES = "_OWLSTREAM_WORKER_QUEUES"
 
@@ -31,6 +33,8 @@ app.conf.update(
     broker_url=redis_url(Settings()).replace("unix://", "redis+socket://", 1),
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
+    # By default, a connection that the network drops without a word is waited on for ever.
+    broker_transport_options={"socket_timeout": BROKER_TIMEOUT, "socket_connect_timeout": BROKER_TIMEOUT},
     # A lost message costs nothing: the next tick sends it again if SQL still shows the work as due.
     task_acks_late=False,
     task_ignore_result=True,
@@ -75,7 +79,6 @@ def _pass_on_queues(**_: Any) -> None:
 
 @signals.worker_process_init.connect
 def _prepare_child(**_: Any) -> None:
-    os.nice(NICENESS)
     from ..models.engine import best_device
     from . import training, upkeep  # noqa: F401 (torch takes seconds to import, which the first job should not wait for)
 
@@ -85,3 +88,12 @@ def _prepare_child(**_: Any) -> None:
 @signals.worker_ready.connect
 def _start_ticking(**_: Any) -> None:
     start_ticking(_stores(), lambda task, queue, argument: app.send_task(task, [argument], queue=queue))
+
+
+@signals.worker_shutting_down.connect
+def _stop_training(**_: Any) -> None:
+    """Celery would wait for its end."""
+    for request in list(active_requests):
+        if request.name == TRAIN_TASK:
+            with suppress(ProcessLookupError):
+                os.kill(request.worker_pid, signal.SIGTERM)

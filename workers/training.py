@@ -19,48 +19,57 @@ from ..store.loading import Loaded, Loader
 from ..store.stores import Stores
 from ..store.tables import LearnerRow
 from ..store.trainings import Claim, Superseded
-from .heartbeat import heartbeat
+from .heartbeat import START_SECONDS, heartbeat
+from .yielding import Stopped, in_spare_time, patiently, stoppable
 
 logger = logging.getLogger(__name__)
 
 
 def run_next_training(stores: Stores, learner_id: str) -> None:
-    with suppress(NotFound, Superseded):
+    with suppress(NotFound, Superseded, Unavailable):  # if anything is left to do, the next tick sends it again
         with stores.sql.write() as session:
-            claim = trainings.claim(session, learner_id, best_device().type, stores.settings.training_lease)
+            lease = max(stores.settings.training_lease, START_SECONDS)
+            claim = trainings.claim(session, learner_id, best_device().type, lease)
         if claim is None:
             return
         try:
-            with heartbeat(stores, claim) as report:
-                _train_and_promote(stores, claim, report)
-        except (NotFound, Superseded, Unavailable):
-            raise  # nothing is left to do, or the lease will run out and it is tried again
-        except Exception as error:
-            logger.exception("Training %s failed", claim.training_id)
-            _finish(stores, claim, "failed", f"{type(error).__name__}: {error}")
+            with stoppable(), heartbeat(claim) as report:
+                _train_or_fail(stores, claim, report)
+        except Stopped:
+            with stores.sql.write() as session:
+                trainings.hand_back(session, claim)
+
+
+def _train_or_fail(stores: Stores, claim: Claim, report: Report) -> None:
+    try:
+        _train_and_promote(stores, claim, report)
+    except (NotFound, Superseded):
+        raise
+    except Exception as error:
+        logger.exception("Training %s failed", claim.training_id)
+        _finish(stores, claim, "failed", f"{type(error).__name__}: {error}")
 
 
 def _train_and_promote(stores: Stores, claim: Claim, report: Report) -> None:
     loader = Loader(stores.sql)
-    serving = loader.load(claim.learner_name)
+    serving = patiently(lambda: loader.load(claim.learner_name))
 
     def read(ids: Sequence[int]) -> Mapping[int, bytes]:
         with stores.sql.read() as session:
             return frames.images(session, ids)
 
     learner, version = serving.learner, serving.version
-    candidate, comparison = train(
-        Task(
-            version.network.model.inherited(serving.heirs),
-            serving.judge.answers.examples,
-            version.trained_through,
-            read,
-            learner.rules,
-            learner.settings,
-            best_device(),
-            report,
-        )
+    task = Task(
+        version.network.model.inherited(serving.heirs),
+        serving.judge.answers.examples,
+        version.trained_through,
+        lambda ids: patiently(lambda: read(ids)),
+        learner.rules,
+        learner.settings,
+        best_device(),
+        report,
     )
+    candidate, comparison = in_spare_time(lambda: train(task))
     if candidate is None:
         return _finish(stores, claim, "declined", comparison.reason)
     report("promotion", 0)
@@ -77,7 +86,7 @@ def _train_and_promote(stores: Stores, claim: Claim, report: Report) -> None:
             trainings.finish(row, "declined", f"{comparison.reason} But `auto_promote` is off. {kept}")
         return allowed
 
-    return switching.switch(stores, loader, loader.load(claim.learner_name, serving), number, settle)
+    return patiently(lambda: switching.switch(stores, loader, loader.load(claim.learner_name, serving), number, settle))
 
 
 def _save(stores: Stores, claim: Claim, serving: Loaded, candidate: Candidate, comparison: Comparison) -> int:
@@ -86,16 +95,25 @@ def _save(stores: Stores, claim: Claim, serving: Loaded, candidate: Candidate, c
     )
     made = candidate.synthetic
     sheet = contact_sheet(made.images[made.labels.argsort()].permute(0, 2, 3, 1).numpy()) if len(made.labels) else None
-    with stores.sql.write() as session:
-        row = trainings.held(session, claim)
-        row.model_version = number = versions.add_next(session, learners.lock(session, claim.learner_id), new)
-        row.scores = comparison.scores.model_dump() if comparison.scores else None
-        row.buffer_size, row.synthetic_images, row.synthetic_sheet = candidate.buffer_size, len(made.labels), sheet
-    features = zip(candidate.examples.ids.tolist(), candidate.examples.features.to_bytes(), strict=True)
-    versions.add_features(stores.sql, claim.learner_id, number, dict(features))
+
+    def add_version() -> int:
+        with stores.sql.write() as session:
+            row = trainings.held(session, claim)
+            if row.model_version is None:  # else a commit went through whose answer was lost
+                row.model_version = versions.add_next(session, learners.lock(session, claim.learner_id), new)
+            row.scores = comparison.scores.model_dump() if comparison.scores else None
+            row.buffer_size, row.synthetic_images, row.synthetic_sheet = candidate.buffer_size, len(made.labels), sheet
+            return row.model_version
+
+    number = patiently(add_version)
+    features = dict(zip(candidate.examples.ids.tolist(), candidate.examples.features.to_bytes(), strict=True))
+    patiently(lambda: versions.add_features(stores.sql, claim.learner_id, number, features))
     return number
 
 
 def _finish(stores: Stores, claim: Claim, state: TrainingState, reason: str) -> None:
-    with stores.sql.write() as session:
-        trainings.finish(trainings.held(session, claim), state, reason)
+    def finish() -> None:
+        with stores.sql.write() as session:
+            trainings.finish(trainings.held(session, claim), state, reason)
+
+    patiently(finish)
