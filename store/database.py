@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,13 @@ from sqlalchemy.orm import Session
 from ..contract.errors import InvalidInput, Unavailable
 
 LOCK_TIMEOUT = 30
+# A process that is paused or cut off inside a transaction would otherwise hold its learner's lock, and so every
+# label, until TCP gives up on it after two hours.
+IDLE_WRITER_TIMEOUT = 10
+_BOUND_WAITS = sqlalchemy.text(
+    f"SELECT set_config('lock_timeout', '{LOCK_TIMEOUT}s', true), "
+    f"set_config('idle_in_transaction_session_timeout', '{IDLE_WRITER_TIMEOUT}s', true)"
+)
 
 
 class Database:
@@ -45,6 +52,8 @@ class Database:
         """Commits at the end. SQLite has one writer, so compute before this, not inside it."""
         writer = self.engine.execution_options(writes=True)
         with _reporting_outage(), self._one_writer, Session(writer, expire_on_commit=False) as session, session.begin():
+            if not self.is_sqlite:
+                session.execute(_BOUND_WAITS)
             yield session
 
     @contextmanager
@@ -63,6 +72,14 @@ class Database:
                 yield connection
                 if self.is_sqlite and connection.exec_driver_sql("PRAGMA foreign_key_check").first():
                     raise RuntimeError("The migration broke a foreign key, and was rolled back.")
+
+    def empty_log(self) -> bool:
+        """SQLite's write-ahead log keeps deleted rows. False if a reader still needs it."""
+        if not self.is_sqlite:
+            return True
+        file = str(self.engine.url.database)
+        with _reporting_outage(), self._one_writer, closing(sqlite3.connect(file, timeout=0.2)) as own:
+            return not own.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
 
 def _url(location: str | Path) -> URL:
@@ -95,5 +112,11 @@ def _begin_sqlite(connection: Connection) -> None:
 def _reporting_outage() -> Iterator[None]:
     try:
         yield
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, filelock.Timeout) as error:
+    except (exc.DBAPIError, exc.TimeoutError, filelock.Timeout) as error:
+        if isinstance(error, exc.DBAPIError) and not _is_outage(error):
+            raise
         raise Unavailable("The database is unavailable. Try again shortly.") from error
+
+
+def _is_outage(error: exc.DBAPIError) -> bool:
+    return error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError)
