@@ -6,13 +6,14 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from redis import RedisError
 from sqlalchemy.orm import Session
 
 from ..contract.errors import Conflict, InvalidInput, NotFound, Unauthenticated, Unavailable
 from ..contract.learners import DEFAULT_LEARNER, NewKey, NewLearner
-from ..contract.tasks import TRAIN_QUEUE
-from ..migrations.upgrade import upgrade
-from ..store import keys, learners
+from ..contract.tasks import TRAIN_QUEUE, UPKEEP_QUEUE
+from ..migrations.upgrade import refuse_newer, revision_of, upgrade
+from ..store import keys, learners, presence
 from ..store.database import Database
 from ..store.settings import Settings
 from ..store.stores import Stores
@@ -74,12 +75,25 @@ def run_api(settings: Settings) -> None:
 
 
 def check_worker(settings: Settings, require_cuda: bool) -> None:
-    Stores.open(settings)
+    sql = Stores.open(settings).sql
+    with suppress(Unavailable), sql.read() as session:  # a worker may start before its database
+        refuse_newer(revision_of(session.connection()))
+    sql.engine.dispose()
     if require_cuda:
         import torch
 
         if not torch.cuda.is_available():
             raise InvalidInput("This worker needs CUDA and found none. Give it a GPU, or drop --require-cuda.")
+
+
+def find_worker_here(settings: Settings, queue: str | None) -> None:
+    """A health check, for a container or a service manager."""
+    try:
+        roles = {process.role for process in presence.alive(Stores.open(settings)) if presence.is_here(process)}
+    except RedisError as error:
+        raise Unavailable(f"Redis is unavailable ({error}).") from error
+    if not roles & ({queue} if queue else {TRAIN_QUEUE, UPKEEP_QUEUE}):
+        raise Unavailable("No such worker on this machine has been heard from lately. Check its log.")
 
 
 def run_worker(queue: str) -> None:

@@ -69,18 +69,20 @@ def api(host: Host = None, port: Port = None) -> None:
 def worker(
     queue: Annotated[Queue | None, typer.Option(help="Take only this queue.", show_default="both")] = None,
     require_cuda: Annotated[bool, typer.Option("--require-cuda", help="Refuse to start without a GPU.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Only fail unless one runs on this machine.")] = False,
 ) -> None:
     """Run Celery workers on OWLSTREAM_DATABASE_URL and OWLSTREAM_REDIS_URL.
 
     Example: owlstream worker --queue train --require-cuda
     """
+    if check:
+        return parts.find_worker_here(Settings(), queue)
     parts.check_worker(Settings(), require_cuda)
     if queue:
-        parts.run_worker(queue)
-    else:
-        with family() as children:
-            children.start_workers()
-            children.supervise()
+        return parts.run_worker(queue)
+    with family() as children:
+        children.start_workers()
+        return children.supervise()
 
 
 def migrate() -> None:

@@ -1,5 +1,7 @@
 """Brings a database to this release's schema."""
 
+from pathlib import Path
+
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
@@ -16,11 +18,17 @@ def alembic_config(connection: Connection) -> Config:
     return config
 
 
+def revision_of(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def refuse_newer(revision: str | None, what: str = "The database") -> None:
+    scripts = ScriptDirectory(str(Path(__file__).parent))
+    if revision and revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise Conflict(f"{what} has schema {revision}, from a newer release. Upgrade owlstream to open it.")
+
+
 def upgrade(sql: Database) -> None:
     with sql.change_schema() as connection:
-        config, current = alembic_config(connection), MigrationContext.configure(connection).get_current_revision()
-        if current and current not in {
-            script.revision for script in ScriptDirectory.from_config(config).walk_revisions()
-        }:
-            raise Conflict(f"The database has schema {current}, from a newer release. Upgrade owlstream to open it.")
-        command.upgrade(config, "head")
+        refuse_newer(revision_of(connection))
+        command.upgrade(alembic_config(connection), "head")

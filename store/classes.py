@@ -3,6 +3,7 @@
 from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
+from ..contract.checkpoints import MOST_CLASSES
 from ..contract.errors import Conflict, InvalidInput, NotFound
 from ..contract.learners import image_url
 from ..contract.oracle import Class, ClassChange, ClassDetails
@@ -64,6 +65,12 @@ def by_name(session: Session, learner_id: str, name: str) -> ClassRow | None:
 def find_or_create(edit: Edit, name: str) -> ClassRow:
     row = by_name(edit.session, edit.learner.id, name)
     if row is None:
+        if (
+            edit.session.scalar(select(func.count()).where(ClassRow.learner_id == edit.learner.id)) or 0
+        ) >= MOST_CLASSES:
+            raise Conflict(
+                f"A learner has at most {MOST_CLASSES:,} classes. Merge or delete some, or use another learner."
+            )
         row = ClassRow(learner_id=edit.learner.id, name=name, key=class_key(name))
         edit.session.add(row)
         edit.session.flush()

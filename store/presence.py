@@ -17,6 +17,10 @@ def process_name(process_id: int) -> str:
     return f"{socket.gethostname()}:{process_id}"
 
 
+def is_here(process: Process) -> bool:
+    return process.name.rpartition(":")[0] == socket.gethostname()
+
+
 def announce(stores: Stores, process: Process) -> None:
     stores.redis.hset(_KEY, f"{process.role}@{process.name}", process.model_dump_json())
 
