@@ -1,4 +1,4 @@
-"""Tells the other processes, through Redis, what this one has counted and that it is alive."""
+"""A replica's background work: it says what it has counted and that it is alive, and hears of revoked keys."""
 
 import asyncio
 import os
@@ -7,23 +7,27 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from redis import RedisError
+from sqlalchemy import select
 
+from ..contract.errors import Unavailable
 from ..contract.overview import Process
 from ..contract.values import now
 from ..models.engine import best_device
 from ..store import presence
+from ..store.tables import KeyRow
 from .runtime import Runtime
 
-REPORT_SECONDS = 0.5
+REPORT_SECONDS, REVOKED_SECONDS = 0.5, 2
 
 
 @asynccontextmanager
 async def reporting(runtime: Runtime) -> AsyncIterator[None]:
-    task = asyncio.create_task(_report_for_ever(runtime))
+    tasks = [asyncio.create_task(work(runtime)) for work in (_report_for_ever, _forget_revoked_for_ever)]
     try:
         yield
     finally:
-        task.cancel()
+        for task in tasks:
+            task.cancel()
         with suppress(RedisError, TimeoutError):
             await asyncio.wait_for(runtime.meter.flush(), 1)
 
@@ -39,3 +43,17 @@ async def _report_for_ever(runtime: Runtime) -> None:
                 announced, next_beat = load, time.monotonic() + presence.BEAT_SECONDS
             await runtime.meter.flush()
         await asyncio.sleep(REPORT_SECONDS)
+
+
+async def _forget_revoked_for_ever(runtime: Runtime) -> None:
+    """Otherwise a key that was last used before it was revoked would work again whenever SQL is down."""
+
+    def revoked() -> list[str]:
+        with runtime.sql.read() as session:
+            return list(session.scalars(select(KeyRow.digest).where(KeyRow.revoked_at.is_not(None))))
+
+    while True:
+        await asyncio.sleep(REVOKED_SECONDS)
+        with suppress(Unavailable):
+            for digest in await asyncio.to_thread(revoked):
+                runtime.callers.forget(digest)
