@@ -47,6 +47,19 @@ def isolated_environment(settings: Mapping[str, object]) -> dict[str, str]:
     }
 
 
+def family(process_id: int) -> list[psutil.Process]:
+    """The process and all that it started."""
+    with suppress(psutil.NoSuchProcess):
+        return [top := psutil.Process(process_id), *top.children(recursive=True)]
+    return []
+
+
+def alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 class Served:
     """`owlstream serve`, or another command that listens, with its output in `log`."""
 
@@ -54,7 +67,7 @@ class Served:
         self.key, self.port, self._command = secrets.token_urlsafe(), free_port(), command
         self.url, self.log = f"http://127.0.0.1:{self.port}", folder / f"{command[0]}-{self.port}.log"
         self.settings = {"data_dir": folder / "data", "admin_key": self.key, "port": self.port} | settings
-        self.key = str(self.settings["admin_key"])
+        self.key, self.variables = str(self.settings["admin_key"]), dict[str, str]()
 
     def __enter__(self) -> "Served":
         self.launch()
@@ -73,7 +86,7 @@ class Served:
 
     def launch(self) -> None:
         with self.log.open("a") as log:
-            environment = isolated_environment(self.settings)
+            environment = isolated_environment(self.settings) | self.variables
             self.process = subprocess.Popen([*OWLSTREAM, *self._command], env=environment, stdout=log, stderr=log)
 
     def wait_until_ready(self) -> None:
@@ -90,10 +103,7 @@ class Served:
         return Client(self.url, self.key, learner)
 
     def processes(self) -> list[psutil.Process]:
-        if self.process.poll() is not None:
-            return []
-        top = psutil.Process(self.process.pid)
-        return [top, *top.children(recursive=True)]
+        return family(self.process.pid) if self.process.poll() is None else []
 
     def kill(self) -> None:
         """`kill -9` of everything that it started."""
