@@ -42,19 +42,23 @@ class Picture:
 
     image: Image.Image
     fitting_jpeg: bytes | None = None
+    """The stored copy, where the file needed only its metadata removed. `image` may then be a reduced reading of it."""
 
     def pixels(self, size: int, region: Box = WHOLE) -> NDArray[np.uint8]:
         """[size, size, 3]. Squashed, not cropped, so that a subject at the edge is still seen."""
-        width, height = self.image.size
+        # Reduced first as a JPEG's quick reading is, so that the two give the same picture.
+        factor = _reduction(self.image.size, size) if region == WHOLE else 1
+        image = self.image.reduce(factor) if factor > 1 else self.image
+        width, height = image.size
         box = (region.left * width, region.top * height, region.right * width, region.bottom * height)
-        return np.asarray(self.image.resize((size, size), Image.Resampling.BILINEAR, box))
+        return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box))
 
     def thumbnail(self) -> bytes:
         return self.image.resize((THUMBNAIL_SIZE, THUMBNAIL_SIZE), Image.Resampling.BOX).tobytes()
 
     def stored_copy(self) -> bytes:
-        if self.fitting_jpeg and (stripped := without_metadata(self.fitting_jpeg)):
-            return stripped
+        if self.fitting_jpeg:
+            return self.fitting_jpeg
         self.image.info.clear()
         file = io.BytesIO()
         if self.image.width * self.image.height <= LOSSLESS_AREA:
@@ -64,7 +68,14 @@ class Picture:
         return file.getvalue()
 
 
-def decode(data: bytes, crop: Box | None = None, long_side: int = STORED_SIZE, max_pixels: int = MAX_PIXELS) -> Picture:
+def decode(
+    data: bytes,
+    crop: Box | None = None,
+    long_side: int = STORED_SIZE,
+    max_pixels: int = MAX_PIXELS,
+    seen_at: int | None = None,
+) -> Picture:
+    """`seen_at` is the largest size that `pixels` will be asked for. A JPEG is quicker to read when reduced."""
     if not data:
         raise InvalidInput("The image is empty. Send the file's bytes, as in `curl --data-binary @photo.jpg`.")
     too_large = TooLarge(f"The image has more than {max_pixels / 1e6:g} megapixels. Scale it down before sending.")
@@ -72,7 +83,7 @@ def decode(data: bytes, crop: Box | None = None, long_side: int = STORED_SIZE, m
         file = Image.open(io.BytesIO(data), formats=_readers(data))
         if file.width * file.height > max_pixels:
             raise too_large
-        return _read(file, data, crop or WHOLE, long_side)
+        return _read(file, data, crop or WHOLE, long_side, seen_at)
     except Image.DecompressionBombError as error:
         raise too_large from error
     except UnidentifiedImageError as error:
@@ -85,9 +96,11 @@ def decode(data: bytes, crop: Box | None = None, long_side: int = STORED_SIZE, m
         raise InvalidInput(f"The image is truncated or damaged ({error}). Send the whole file.") from error
 
 
-def decode_stored(data: bytes) -> Picture:
+def decode_stored(data: bytes, seen_at: int | None = None) -> Picture:
     """A stored copy is already cropped and sized, under whatever settings held when it was made."""
-    return Picture(Image.open(io.BytesIO(data), formats=("JPEG", "PNG")).convert("RGB"))
+    file = Image.open(io.BytesIO(data), formats=("JPEG", "PNG"))
+    _read_reduced(file, seen_at)
+    return Picture(file.convert("RGB"))
 
 
 def media_type(stored_copy: bytes) -> str:
@@ -104,13 +117,16 @@ def cropped(image: Image.Image, crop: Box) -> Image.Image:
     return image.crop((left, top, right, bottom))
 
 
-def _read(file: Image.Image, data: bytes, crop: Box, long_side: int) -> Picture:
+def _read(file: Image.Image, data: bytes, crop: Box, long_side: int, seen_at: int | None) -> Picture:
     if file.format not in _JPEG:
         file.load()  # a PNG's EXIF can follow its pixels, and loading turns a TIFF upright
-    original_size, orientation = file.size, _orientation(file)
+    orientation = _orientation(file)
     width, height = reversed(file.size) if orientation in (5, 6, 7, 8) else file.size
     scale = long_side / max(width * (crop.right - crop.left), height * (crop.bottom - crop.top))
-    if scale < 1:
+    fits = file.format in _JPEG and scale >= 1 and crop == WHOLE and orientation == 1 and file.mode in ("RGB", "L")
+    if fitting_jpeg := without_metadata(data) if fits else None:
+        _read_reduced(file, seen_at)
+    elif scale < 1:
         file.draft(None, (math.ceil(file.width * scale), math.ceil(file.height * scale)))
     file.load()
     image = to_rgb(file)
@@ -118,8 +134,17 @@ def _read(file: Image.Image, data: bytes, crop: Box, long_side: int) -> Picture:
         image = image.transpose(_TO_UPRIGHT[orientation])
     image = cropped(image, crop)
     image.thumbnail((long_side, long_side), Image.Resampling.BICUBIC)
-    untouched = image.size == original_size and orientation == 1 and file.mode in ("RGB", "L")
-    return Picture(image, data if untouched and file.format in _JPEG else None)
+    return Picture(image, fitting_jpeg)
+
+
+def _reduction(size: tuple[int, int], seen_at: int) -> int:
+    """The most that a JPEG decoder could divide both sides by, exactly, and leave enough pixels."""
+    return next((by for by in (8, 4, 2) if min(size) >= by * seen_at and size[0] % by == size[1] % by == 0), 1)
+
+
+def _read_reduced(file: Image.Image, seen_at: int | None) -> None:
+    if seen_at and (factor := _reduction(file.size, seen_at)) > 1:
+        file.draft(None, (file.width // factor, file.height // factor))
 
 
 def _orientation(file: Image.Image) -> object:

@@ -9,13 +9,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from .features import Features
+from .growing import appended
 
 JUNK, IGNORED = -1, -2
 
 
 @dataclass(frozen=True)
 class Answers:
-    """Every tensor is [N]. Rows are in order of id, so that equal answers give equal sums to the last bit."""
+    """Every tensor is [N]. Rows are in the order that they were added in, so that every process sums them alike."""
 
     ids: Tensor
     labels: Tensor
@@ -47,27 +48,45 @@ class Answers:
         )
 
     def __add__(self, other: "Answers") -> "Answers":
+        """When `other` is all newer, what has been worked out for these is extended and not worked out again."""
         both = Answers(
             torch.cat([self.ids, other.ids]),
             torch.cat([self.labels, other.labels]),
-            Features.join([self.features, other.features]),
+            Features(appended(self.features.rows, other.features.rows)),
             torch.cat([self.groups, other.groups]),
             torch.cat([self.held_out, other.held_out]),
             torch.cat([self.added, other.added]),
         )
-        return both[both.ids.argsort()]
+        by_id = both.ids.argsort()
+        order = by_id[both.added[by_id].argsort(stable=True)]
+        if not order.equal(torch.arange(len(both))):
+            return both[order]
+        if "directions" in vars(self):
+            vars(both)["directions"] = appended(self.directions, other.directions)
+        for part in vars(self).keys() & {"_examples", "junk"}:
+            vars(both)[part] = getattr(self, part) + getattr(other, part)
+        return both
 
     def without(self, ids: Sequence[int]) -> "Answers":
-        return self[~torch.isin(self.ids, torch.tensor(ids, dtype=torch.long))]
+        gone = torch.isin(self.ids, torch.tensor(ids, dtype=torch.long))
+        return self[~gone] if gone.any() else self
 
     def seen_through(self, features: Features) -> "Answers":
         """The same answers under another model version."""
         return replace(self, features=features)
 
-    @cached_property
+    @property
     def examples(self) -> "Answers":
-        is_example = self.labels >= 0
-        return self if is_example.all() else self[is_example]
+        # Caching `self` would make a cycle, which keeps megabytes until the next full collection.
+        return self if self._all_are_examples else self._examples
+
+    @cached_property
+    def _all_are_examples(self) -> bool:
+        return bool((self.labels >= 0).all())
+
+    @cached_property
+    def _examples(self) -> "Answers":
+        return self[self.labels >= 0]
 
     @cached_property
     def junk(self) -> "Answers":

@@ -13,12 +13,17 @@ from ..media.decode import Picture, decode_stored
 from .encoder import Encoder, batch_norms, running_statistics
 from .features import GATE_LAYERS, Features
 from .measuring import Measuring, Powers
+from .portions import Portions
 
 BATCH_SIZE, GPU_BATCH_SIZE = 16, 128
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def batch_size_on(device: torch.device) -> int:
+    return GPU_BATCH_SIZE if device.type == "cuda" else BATCH_SIZE
 
 
 def stack_pixels(pictures: Iterable[Picture], size: int) -> Tensor:
@@ -29,7 +34,7 @@ def stack_pixels(pictures: Iterable[Picture], size: int) -> Tensor:
 class Engine:
     def __init__(self, encoder: Encoder, device: torch.device, batch_size: int | None = None) -> None:
         self.encoder, self.device, self._halves = encoder.to(device).eval(), device, device.type == "cuda"
-        self._batch_size = batch_size or (GPU_BATCH_SIZE if device.type == "cuda" else BATCH_SIZE)
+        self._batches = Portions(batch_size or batch_size_on(device))
         self.name = f"PyTorch, {'f16' if self._halves else 'f32'}"
         self.input_size, self.dimensions = encoder.spec.input_size, encoder.blank_embedding().shape[1]
         self._measuring, self._one_pass = Measuring(encoder), threading.Lock()
@@ -39,23 +44,18 @@ class Engine:
         self.measure(torch.zeros(1, 3, self.input_size, self.input_size, dtype=torch.uint8))
 
     def measure(self, pixels: Tensor, all_layers: bool = False) -> Features:
-        """pixels: uint8 [N, 3, S, S]. Running out of memory halves the batches from then on."""
-        while True:
-            size = self._batch_size
-            try:
-                return Features.join([self._measure(batch, all_layers) for batch in pixels.split(size)])
-            except torch.OutOfMemoryError:
-                if min(size, len(pixels)) == 1:
-                    raise
-                self._batch_size = min(size, len(pixels)) // 2
+        """pixels: uint8 [N, 3, S, S]."""
+        return self._batches.fitted(
+            lambda size: Features.join([self._measure(batch, all_layers) for batch in pixels.split(size)])
+        )
 
     def measure_stored(self, images: Sequence[bytes], all_layers: bool = False) -> Features:
-        size = self._batch_size
+        size = self._batches.size
         batches = (self.pixels_of(images[start : start + size]) for start in range(0, len(images), size))
         return Features.join([Features.none(self.dimensions), *(self.measure(batch, all_layers) for batch in batches)])
 
     def pixels_of(self, images: Sequence[bytes]) -> Tensor:
-        return stack_pixels(map(decode_stored, images), self.input_size)
+        return stack_pixels((decode_stored(image, self.input_size) for image in images), self.input_size)
 
     def fingerprint(self, all_layers: bool) -> str:
         """Equal for two versions whose statistics mean the same, so that a gate can outlive a training."""

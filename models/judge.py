@@ -13,13 +13,16 @@ from .calibration import Calibration
 from .features import Features
 from .likeness import resembles_junk
 from .scoring import Scorer
-from .stand_ins import Heirs
+from .stand_ins import Heirs, PseudoExamples
 from .trial import novelty_odds
 
 TOP = 5
 DIGITS = 4
+PLACED_AT_ONCE = 1024
 JUNK_REASON = "It looks like a frame that a labeler answered `junk`."
 VERDICTS: tuple[Verdict, ...] = ("known", "novel", "rejected")
+Enforce = bool | Tensor
+"""Whether the gate may reject: for all frames, or for each [N]."""
 
 
 class Decision(NamedTuple):
@@ -50,23 +53,17 @@ class Judge:
         `heirs` tells of classes that were merged or deleted since the calibration.
         """
         examples, gate = answers.examples, calibration.gate
-        points, to_place = torch.empty(examples.features.embedding.shape), torch.ones(len(examples), dtype=torch.bool)
-        if previous and previous.calibration is calibration:
-            placed = previous.answers.examples.ids
-            to_place = ~torch.isin(examples.ids, placed)
-            points[~to_place] = previous.scorer.points[torch.isin(placed, examples.ids)]
-        points[to_place] = calibration.space(examples.features.embedding[to_place])
         given = calibration.given if heirs is None else calibration.given.inherited(heirs)
-        scorer = Scorer.of(calibration.space, calibration.prior, points, examples.labels, given)
+        scorer = _scorer(calibration, examples, given, previous)
         return cls(calibration, answers, scorer, gate.outlying_examples(examples.features) if gate else torch.empty(0))
 
     def classify(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """[N, D] -> the probability of each of the head's classes [N, K], and the odds of a new one [N]."""
         return self.classify_points(self.scorer.space(embeddings))
 
-    def classify_points(self, points: Tensor) -> tuple[Tensor, Tensor]:
+    def classify_points(self, points: Tensor, hurried: bool = False) -> tuple[Tensor, Tensor]:
         """The same, for points that are in the head's space already."""
-        scales, (scores, new) = self.calibration.scales, self.scorer.score_points(points)
+        scales, (scores, new) = self.calibration.scales, self.scorer.score_points(points, hurried)
         return ((scores + scales.lift * self.scorer.given_shares) * scales.sharpness).softmax(1), novelty_odds(
             scores, new
         )
@@ -75,21 +72,26 @@ class Judge:
         """bool [N]."""
         return self._screen(frames)[1]
 
-    def decide(self, frames: Features, novelty_threshold: float | None = None, enforce: bool = True) -> Decision:
-        """Tensors only, and no branch on their values, so that it can be traced for export."""
+    def decide(
+        self, frames: Features, novelty_threshold: float | None = None, enforce: Enforce = True, hurried: bool = False
+    ) -> Decision:
+        """Unless `hurried`, it can be traced for export."""
         scales, (ood_score, rejected) = self.calibration.scales, self._screen(frames)
-        probabilities, odds = self.classify(frames.embedding)
+        probabilities, odds = self.classify_points(self.scorer.space(frames.embedding), hurried)
         novelty = scales.novelty(odds)
         novel = odds > scales.novelty_cut if novelty_threshold is None else novelty > novelty_threshold
         verdict = novel.long() if len(self.scorer.head.class_ids) else torch.ones_like(novel, dtype=torch.long)
-        if enforce:
-            verdict = verdict.masked_fill(rejected, VERDICTS.index("rejected"))
+        verdict = verdict.masked_fill(rejected if enforce is True else rejected & enforce, VERDICTS.index("rejected"))
         return Decision(verdict, probabilities, novelty, ood_score)
 
     def judge(
-        self, frames: Features, names: Mapping[int, str], novelty_threshold: float | None = None, enforce: bool = True
+        self,
+        frames: Features,
+        names: Mapping[int, str],
+        novelty_threshold: float | None = None,
+        enforce: Enforce = True,
     ) -> list[Judgement]:
-        gate, decision = self.calibration.gate, self.decide(frames, novelty_threshold, enforce)
+        gate, decision = self.calibration.gate, self.decide(frames, novelty_threshold, enforce, hurried=True)
         best, columns = decision.probabilities.topk(min(TOP, decision.probabilities.shape[1]))
         parts = decision.verdict, self.scorer.head.class_ids[columns], best, decision.novelty, decision.ood_score
         judgements = []
@@ -122,3 +124,17 @@ class Judge:
         gate = self.calibration.gate
         score = gate.score(frames, self.outlying) if gate else torch.full_like(frames.input_power, torch.nan)
         return score, (score > 1) | resembles_junk(frames.embedding, self.answers)
+
+
+def _scorer(calibration: Calibration, examples: Answers, given: PseudoExamples, previous: Judge | None) -> Scorer:
+    space, embeddings, labels = calibration.space, examples.features.embedding, examples.labels
+    points, to_place = torch.empty(embeddings.shape), torch.ones(len(examples), dtype=torch.bool)
+    if previous and previous.calibration is calibration:
+        placed = previous.answers.examples
+        if placed.ids.equal(examples.ids[: len(placed)]) and placed.labels.equal(labels[: len(placed)]):
+            return previous.scorer.extended(space(embeddings[len(placed) :]), labels[len(placed) :], given)
+        to_place = ~torch.isin(examples.ids, placed.ids)
+        points[~to_place] = previous.scorer.points[torch.isin(placed.ids, examples.ids)]
+    for rows in to_place.nonzero()[:, 0].split(PLACED_AT_ONCE):
+        points[rows] = space(embeddings[rows])
+    return Scorer.of(space, calibration.prior, points, labels, given)

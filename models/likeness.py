@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -30,9 +32,12 @@ def nearest(directions: Tensor, others: Tensor) -> Tensor:
 
 def thumbnail_rows(thumbnails: Sequence[bytes]) -> Tensor:
     """-> float [N, 3072], from 0 to 255."""
-    if not thumbnails:
-        return torch.empty(0, 3 * THUMBNAIL_SIZE**2)
-    return torch.frombuffer(bytearray().join(thumbnails), dtype=torch.uint8).view(len(thumbnails), -1).float()
+    return thumbnail_cells(thumbnails).float()
+
+
+def thumbnail_cells(thumbnails: Sequence[bytes]) -> Tensor:
+    """-> uint8 [N, 3072]."""
+    return torch.from_numpy(np.frombuffer(bytearray().join(thumbnails), np.uint8).reshape(-1, 3 * THUMBNAIL_SIZE**2))
 
 
 def duplicates(embeddings: Tensor, thumbnails: Tensor, kept: int) -> list[int | None]:
@@ -41,24 +46,30 @@ def duplicates(embeddings: Tensor, thumbnails: Tensor, kept: int) -> list[int | 
     embeddings [N, D], thumbnails [N, P]. An embedding barely moves when something small enters a cluttered view,
     so the thumbnails must agree too.
     """
-    directions = functional.normalize(embeddings)
-    is_kept = torch.arange(len(directions)) < kept
+    directions, cells = functional.normalize(embeddings), thumbnails.numpy()
+    is_kept = np.arange(len(directions)) < kept
     found: list[int | None] = []
-    for row, cosines in enumerate(directions[kept:] @ directions.T, start=kept):
-        close = (is_kept & (cosines >= RESEMBLES)).nonzero()[:, 0]
-        exposure = (thumbnails[close].mean(1, keepdim=True) + 1) / (thumbnails[row].mean() + 1)
-        change = (thumbnails[close] - thumbnails[row] * exposure.clamp(0.9, 1.1)).abs().amax(1)
-        same = close[change <= torch.where(cosines[close] >= SAME_PICTURE, CELL_SHAKE, CELL_NOISE)]
-        found.append(int(same[cosines[same].argmax()]) if len(same) else None)
-        is_kept[row] = not len(same)
+    for row, cosines in enumerate((directions[kept:] @ directions.T).numpy(), start=kept):
+        close = np.flatnonzero(is_kept & (cosines >= RESEMBLES))
+        nearest_first = close[np.argsort(-cosines[close], kind="stable")].tolist()
+        found.append(next((other for other in nearest_first if _same(cells[row], cells[other], cosines[other])), None))
+        is_kept[row] = found[-1] is None
     return found
+
+
+def _same(thumbnail: NDArray[np.uint8], other: NDArray[np.uint8], cosine: float) -> bool:
+    exposure = min(max((float(other.mean()) + 1) / (float(thumbnail.mean()) + 1), 0.9), 1.1)
+    change = np.abs(other - thumbnail * np.float32(exposure)).max()
+    return bool(change <= (CELL_SHAKE if cosine >= SAME_PICTURE else CELL_NOISE))
 
 
 def resembles_junk(embeddings: Tensor, answers: Answers) -> Tensor:
     """[N, D] -> bool [N]. Never true near an example, so that one `junk` answer cannot blind a fixed camera."""
+    if not len(answers.junk):
+        return torch.zeros_like(embeddings[:, 0], dtype=torch.bool)
     directions = functional.normalize(embeddings)
     suspect = nearest(directions, answers.junk.directions) >= LOOK_ALIKE
-    if len(answers.junk):
+    if torch.compiler.is_exporting() or suspect.any():
         suspect &= nearest(directions, answers.examples.directions) < RESEMBLES
     return suspect
 
@@ -72,7 +83,7 @@ def assign_groups(embeddings: Tensor, frame_ids: Sequence[str], answers: Answers
     groups, rows = answers.examples.groups.unique(return_inverse=True)
     first = torch.zeros_like(groups).scatter_reduce(0, rows, torch.arange(len(rows)), "amin", include_self=False)
     directions = functional.normalize(embeddings)
-    cosines = directions @ torch.cat([answers.examples.directions[first], directions]).T
+    cosines = torch.cat([(directions @ answers.examples.directions.T)[:, first], directions @ directions.T], dim=1)
     numbers = groups.tolist() + [int.from_bytes(hashlib.sha256(id_.encode()).digest()[:7]) for id_ in frame_ids]
     leads = torch.arange(len(numbers)) < len(groups)
     assigned = []

@@ -6,12 +6,15 @@ scores the cosine to its posterior mean, a new one zero, and how many labels it 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .pcoc import Head, Prior
+from .growing import appended
+from .pcoc import Head, Prior, class_sums
+from .sketch import Sketch
 from .space import Space
 from .stand_ins import PseudoExamples
 
@@ -20,6 +23,8 @@ from .stand_ins import PseudoExamples
 PRECEDENTS, CLEARLY_BETTER = 3, 0.1
 # A lead means more between two low scores than between two high ones. Their roots suit one temperature.
 ROOT_SOFTENING = 0.1
+MOST_COMPARED = 4096
+"""With more examples than this, a camera's frame is compared only with a shortlist of them."""
 
 
 @dataclass(frozen=True)
@@ -36,31 +41,61 @@ class Scorer:
     """[K]: how much of each class rests on that."""
     directions: Tensor
     """[K, D]: of the head's means."""
+    sums: Tensor
+    """Of the points, for each class that has any."""
 
     @classmethod
     def of(cls, space: Space, prior: Prior, points: Tensor, labels: Tensor, given: PseudoExamples) -> "Scorer":
-        head = given.head_with(prior, points, labels)
+        return cls._summed(space, prior, points, labels, given, class_sums(points, labels)[2])
+
+    def extended(self, points: Tensor, labels: Tensor, given: PseudoExamples) -> "Scorer":
+        """With more examples [N, D] and their labels [N], at a cost that does not grow with those that it has."""
+        own = self.head.class_ids[self.columns]
+        sums = class_sums(torch.cat([self.sums, points]), torch.cat([own.unique(), labels]))[2]
+        all_points, all_labels = appended(self.points, points), torch.cat([own, labels])
+        both = self._summed(self.space, self.head.prior, all_points, all_labels, given, sums)
+        if "_sketch" in vars(self):
+            vars(both)["_sketch"] = self._sketch + Sketch.of(points)
+        return both
+
+    @classmethod
+    def _summed(
+        cls, space: Space, prior: Prior, points: Tensor, labels: Tensor, given: PseudoExamples, sums: Tensor
+    ) -> "Scorer":
+        real = (*labels.unique(return_counts=True), sums)
+        both = PseudoExamples(*map(torch.cat, zip(real, (given.class_ids, given.counts, given.sums), strict=True)))
+        head = both.head_with(prior, points[:0], labels[:0])
         columns = torch.searchsorted(head.class_ids, labels)
-        return cls(space, head, points, columns, given, given.shares(head), functional.normalize(head.means))
+        return cls(space, head, points, columns, given, given.shares(head), functional.normalize(head.means), sums)
+
+    @cached_property
+    def _sketch(self) -> Sketch:
+        return Sketch.of(self.points)
 
     def score(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """[N, D] -> the score of each class [N, K], and of a new one [N]."""
         return self.score_points(self.space(embeddings))
 
-    def score_points(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The same, for points that are in the space already."""
+    def score_points(self, points: Tensor, hurried: bool = False) -> tuple[Tensor, Tensor]:
+        """The same, for points that are in the space already. `hurried` allows a shortlist."""
         if self.space.centre is None:
             known, new = self.head.log_joint(points)
             return known / points.shape[1], new / points.shape[1]
         to_means = points @ self.directions.T
-        nearest, precedents = self._nearest_examples(points, to_means)
+        nearest, precedents = self._nearest_examples(points, to_means, hurried)
         known = torch.maximum(to_means, precedents - CLEARLY_BETTER) + nearest.square()
         return known * (known.abs() + ROOT_SOFTENING).rsqrt(), torch.zeros_like(points[:, 0])
 
-    def _nearest_examples(self, points: Tensor, to_means: Tensor) -> tuple[Tensor, Tensor]:
+    def _nearest_examples(self, points: Tensor, to_means: Tensor, hurried: bool) -> tuple[Tensor, Tensor]:
         """For each class [N, K], the cosine to its nearest example and the mean cosine to its nearest few."""
-        cosines = points @ self.points.T
-        columns, none, found = self.columns.expand_as(cosines), torch.zeros_like(to_means), []
+        if hurried and len(self.points) > MOST_COMPARED and len(points):
+            rows = self._sketch.shortlist(points)
+            cosines = torch.stack([self.points[near] @ point for near, point in zip(rows, points, strict=True)])
+            columns = self.columns[rows]
+        else:
+            cosines = points @ self.points.T
+            columns = self.columns.expand_as(cosines)
+        none, found = torch.zeros_like(to_means), []
         for _ in range(PRECEDENTS):
             found.append(none.scatter_reduce(1, columns, cosines, "amax"))
             cosines = cosines.masked_fill(cosines >= found[-1].gather(1, columns), 0)

@@ -45,6 +45,9 @@ class Latest(Generic[Value]):
         except Unavailable:
             return entry.value or last, True
 
+    def values(self) -> list[Value]:
+        return [entry.value for entry in self._entries.values() if entry.value is not None]
+
     def forget(self, name: str) -> None:
         self._entries.pop(name, None)
 

@@ -29,7 +29,10 @@ class Stopwatch:
     def stage(self, stage: Stage) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
+        self.add(stage, time.perf_counter() - started)
+
+    def add(self, stage: Stage, seconds: float) -> None:
+        self.seconds[stage] = self.seconds.get(stage, 0) + seconds
 
 
 class Meter:

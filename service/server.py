@@ -1,12 +1,16 @@
 """Serves the API with uvicorn."""
 
+import asyncio
+import gc
 import socket
 from contextlib import suppress
+from typing import Any
 
 import uvicorn
 
 from ..store.stores import Stores
 from .app import create_app
+from .connections import bounded_connection
 from .runtime import Runtime
 
 SHUTDOWN_SECONDS = 8
@@ -17,9 +21,23 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._runtime = runtime
 
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # A full collection would otherwise walk the million objects of PyTorch's modules, while cameras wait.
+        gc.collect()
+        gc.freeze()
+        self._compiling_ahead = asyncio.create_task(self._runtime.compile_ahead())
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._runtime.streams.end_all()  # uvicorn waits for every response to end, and tells the app only afterwards
+        for connection in list(self.server_state.connections):
+            if _is_stalled_stream(connection):
+                connection.transport.abort()  # its reader will resume from its last id
         await super().shutdown(sockets)
+
+
+def _is_stalled_stream(connection: Any) -> bool:
+    return bool(connection.transport.get_write_buffer_size()) and connection.scope["path"].endswith("/events")
 
 
 def serve(stores: Stores) -> bool:
@@ -29,6 +47,8 @@ def serve(stores: Stores) -> bool:
         create_app(runtime),
         host=stores.settings.host,
         port=stores.settings.port,
+        http=bounded_connection(stores.settings.body_timeout),
+        ws="none",
         log_config=None,
         access_log=False,
         timeout_keep_alive=75,  # longer than clients keep theirs, so that none sends into a closing connection

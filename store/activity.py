@@ -36,7 +36,13 @@ class Activity:
         self._redis: Any = stores.redis
         self._stores, self._learner_id, self._prefix = stores, learner_id, redis_prefix(learner_id)
 
-    def log(self, source: str, frames: Sequence[Frame]) -> None:
+    def log(self, frames: Sequence[Frame]) -> None:
+        writing = self._redis.pipeline(transaction=False)
+        for source in dict.fromkeys(frame.source for frame in frames):
+            self._log(writing, source, [frame for frame in frames if frame.source == source])
+        writing.execute()
+
+    def _log(self, writing: Any, source: str, frames: Sequence[Frame]) -> None:
         time, window = now(), timedelta(minutes=RATE_MINUTES)
         values: list[str | float] = [source, _minute(time), LOGGED_FRAMES, MOST_SOURCES]
         values += [60 * RATE_MINUTES, self._stores.settings.steady_frames]
@@ -52,7 +58,7 @@ class Activity:
                 taken,
                 frame.model_dump_json(),
             ]
-        run_publishing(self._redis, self._learner_id, _SCRIPT, *values)
+        run_publishing(writing, self._learner_id, _SCRIPT, *values)
 
     def frames(self) -> list[Frame]:
         return [Frame.model_validate_json(record) for record in self._redis.hvals(self._prefix + "log")]

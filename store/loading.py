@@ -1,9 +1,10 @@
 """Turns rows into the current judge, for the API and the workers alike."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from weakref import WeakValueDictionary
 
 from sqlalchemy import and_, select
@@ -15,14 +16,16 @@ from ..models.calibration import Calibration
 from ..models.compiled import fastest_engine
 from ..models.engine import Engine, best_device
 from ..models.features import Features
-from ..models.judge import Judge
+from ..models.judge import Enforce, Judge
 from ..models.model import Model
 from ..models.review import Disagreement, disagreements
 from . import classes, learners, sources, versions
 from .database import Database
 from .frames import ANSWERED
 from .learners import Learner
-from .tables import CalibrationRow, FeaturesRow, FrameRow, WeightsRow
+from .tables import CalibrationRow, FeaturesRow, FrameRow, TrainingRow, WeightsRow
+
+_USUAL_SOURCE = SourceSettings()
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,12 @@ class Loaded:
         return list(disagreements(self.judge.answers.examples, self.learner.rules.head, sharpness))
 
     def source(self, name: str) -> SourceSettings:
-        return self.sources.get(name) or SourceSettings()
+        return self.sources.get(name, _USUAL_SOURCE)
 
     def enforces_gate(self, source: str) -> bool:
         return self.source(source).gate == "enforce"
 
-    def verdicts(self, frames: Features, enforce: bool = True) -> list[Judgement]:
+    def verdicts(self, frames: Features, enforce: Enforce = True) -> list[Judgement]:
         return self.judge.judge(frames, self.names, self.learner.settings.novelty_threshold, enforce)
 
     def unpack(self, rows: Sequence[bytes]) -> Features:
@@ -84,8 +87,11 @@ class Loaded:
 
 
 class Loader:
-    def __init__(self, sql: Database) -> None:
-        self._sql = sql
+    def __init__(self, sql: Database, serves: bool = False) -> None:
+        """One that `serves` compiles each network before it hands it out."""
+        self._sql, self._serves = sql, serves
+        self._newest: Network | None = None
+        """Held, since a version that is about to serve has no learner yet to hold it."""
         self._networks: WeakValueDictionary[str, Network] = WeakValueDictionary()
         self._building = threading.Lock()
 
@@ -109,13 +115,25 @@ class Loader:
         judge = Judge.of(calibration, answers, previous.judge if previous else None, heirs)
         return Loaded(learner, version, judge, names, chosen, heirs)
 
+    def coming_versions(self, learner_ids: Collection[str]) -> list[Version]:
+        """Those that a training has saved and may promote. While they are held, their promotion delays no frame."""
+        with self._sql.read() as session:
+            saved = select(TrainingRow.learner_id, TrainingRow.model_version).filter_by(state="running")
+            return [
+                self.version(session, learner_id, number)
+                for learner_id, number in session.execute(saved).all()
+                if number and learner_id in learner_ids
+            ]
+
     def version(self, session: Session, learner_id: str, number: int) -> Version:
         row = versions.get(session, learner_id, number)
         network = self._networks.get(row.weights)
         if network is None:
             with self._building:
                 network = self._networks.get(row.weights) or _build(session.get_one(WeightsRow, row.weights).data)
-                self._networks[row.weights] = network
+                if self._serves:
+                    network.engine.warm_up()
+                self._networks[row.weights] = self._newest = network
         return Version(number, row.trained_through, network)
 
 
@@ -130,7 +148,7 @@ def read_answers(session: Session, learner_id: str, version: Version, previous: 
     ).all()
     if previous and not changed:
         return previous.judge.answers
-    live = sorted((row for row in changed if row.state in ANSWERED and row.data), key=lambda row: row.id)
+    live = sorted((row for row in changed if row.state in ANSWERED and row.data), key=_order_added)
     answers = Answers.of(
         Features.from_bytes([row.data for row in live], version.network.engine.dimensions),
         [
@@ -139,6 +157,10 @@ def read_answers(session: Session, learner_id: str, version: Version, previous: 
         ],
     )
     return previous.judge.answers.without([row.id for row in changed]) + answers if previous else answers
+
+
+def _order_added(row: Any) -> tuple[int, int]:
+    return row.added_revision, row.id
 
 
 def _label(state: str, class_id: int | None) -> int:

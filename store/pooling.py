@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ..contract.frames import Frame, PoolOutcome
 from ..media.decode import Picture
 from ..models.auditing import is_sampled
-from ..models.features import Features
-from ..models.likeness import duplicates, thumbnail_rows
+from ..models.likeness import duplicates, thumbnail_cells
 from .loading import Loaded
-from .shelf import RECENT_FRAMES, Shelf, Shelved
+from .recent import Likeness, Recent
+from .shelf import Shelf, Shelved
 from .stores import Stores
 
 
@@ -17,43 +18,50 @@ from .stores import Stores
 class Arrival:
     frame: Frame
     picture: Picture
-    features: Features
+    features: bytes
 
-    def shelved(self, record: Frame, thumbnail: bytes) -> Shelved:
-        return Shelved(record, self.picture.stored_copy(), self.features.to_bytes()[0], thumbnail)
+    def shelved(self, thumbnail: bytes) -> Shelved:
+        return Shelved(self.frame, self.picture.stored_copy(), self.features, thumbnail)
 
 
-def shelve(stores: Stores, loaded: Loaded, source: str, arrivals: Sequence[Arrival]) -> None:
+def shelve(stores: Stores, loaded: Loaded, arrivals: Sequence[Arrival], recent: Recent) -> None:
     """Sets each frame's `pool` to what became of it."""
     for rejected in (False, True):
         if group := [arrival for arrival in arrivals if (arrival.frame.verdict == "rejected") == rejected]:
-            _shelve(Shelf(stores, loaded.learner, "quarantine" if rejected else "pool"), loaded, source, group)
+            _shelve(Shelf(stores, loaded.learner, "quarantine" if rejected else "pool"), loaded, group, recent)
     share = loaded.learner.settings.audit_share if loaded.names else 0  # with no classes there is nothing to measure
-    if sampled := [one.shelved(one.frame, b"") for one in arrivals if is_sampled(one.frame.id, share)]:
+    if sampled := [one.shelved(b"") for one in arrivals if is_sampled(one.frame.id, share)]:
         Shelf(stores, loaded.learner, "audits").add(sampled)
 
 
-def _shelve(shelf: Shelf, loaded: Loaded, source: str, arrivals: list[Arrival]) -> None:
+def _shelve(shelf: Shelf, loaded: Loaded, arrivals: list[Arrival], recent: Recent) -> None:
     stored: PoolOutcome = "added" if shelf.name == "pool" else "quarantined"
-    recent = current_features(shelf, loaded, shelf.ids(source, RECENT_FRAMES), embed_at_most=2)
-    seen = shelf.read("thumbnail", list(recent))
-    ids = [*seen, *(arrival.frame.id for arrival in arrivals)]
-    thumbnails = [arrival.picture.thumbnail() for arrival in arrivals]
-    features = Features.join(
-        [loaded.unpack([recent[id_] for id_ in seen]), *(arrival.features for arrival in arrivals)]
-    )
-    repeats = duplicates(features.embedding, thumbnail_rows([*seen.values(), *thumbnails]), len(seen))
+    new, turned_away = list[Shelved](), 0
+    for source, glance in shelf.glance({arrival.frame.source for arrival in arrivals}).items():
+        own = [arrival for arrival in arrivals if arrival.frame.source == source]
+        scope = loaded.learner.id, loaded.learner.features_tag, shelf.name, source
+        seen = recent.of(scope, glance.latest, partial(_likenesses, shelf, loaded))
+        ids = [*seen, *(arrival.frame.id for arrival in own)]
+        likenesses = [Likeness(arrival.features, arrival.picture.thumbnail()) for arrival in own]
+        features, thumbnails = zip(*seen.values(), *likenesses, strict=True)
+        repeats = duplicates(loaded.unpack(features).embedding, thumbnail_cells(thumbnails), len(seen))
 
-    new = []
-    for arrival, thumbnail, repeat in zip(arrivals, thumbnails, repeats, strict=True):
-        frame = arrival.frame
-        if repeat is None or ids[repeat] == frame.id:
-            new.append((frame, arrival.shelved(frame.model_copy(update={"pool": stored}), thumbnail)))
-        else:
-            frame.pool, frame.duplicate_of = "duplicate" if shelf.name == "pool" else "skipped", ids[repeat]
-    if new:
-        for (frame, _), kept in zip(new, shelf.add([item for _, item in new]), strict=True):
-            frame.pool = stored if kept else "skipped"
+        for arrival, likeness, repeat in zip(own, likenesses, repeats, strict=True):
+            frame = arrival.frame
+            if repeat is not None and ids[repeat] != frame.id:
+                frame.pool, frame.duplicate_of = "duplicate" if shelf.name == "pool" else "skipped", ids[repeat]
+            elif repeat is not None or shelf.keep_score(frame) >= glance.least_kept:
+                frame.pool, seen[frame.id] = stored, likeness
+                new.append(arrival.shelved(likeness.thumbnail))
+            else:
+                turned_away += 1
+    for item, kept in zip(new, shelf.add(new, turned_away) if new or turned_away else (), strict=True):
+        item.frame.pool = stored if kept else "skipped"
+
+
+def _likenesses(shelf: Shelf, loaded: Loaded, ids: list[str]) -> dict[str, Likeness]:
+    features = current_features(shelf, loaded, ids, embed_at_most=2)
+    return {id_: Likeness(features[id_], cells) for id_, cells in shelf.read("thumbnail", list(features)).items()}
 
 
 def current_features(shelf: Shelf, loaded: Loaded, ids: Sequence[str], embed_at_most: int) -> dict[str, bytes]:

@@ -34,7 +34,8 @@ local operation, shelf = ARGV[1], ARGV[2]
 
 if operation == 'add' then
   local capacity, budget = tonumber(ARGV[3]), tonumber(ARGV[4])
-  for at = 5, #ARGV, 9 do
+  if ARGV[5] ~= '0' then redis.call('INCRBY', shelf .. 'evictions', ARGV[5]) end
+  for at = 6, #ARGV, 9 do
     local id, source, time, keep, tag = unpack(ARGV, at, at + 4)
     if redis.call('HSETNX', shelf .. 'source', id, source) == 1 then
       local bytes = 0
@@ -54,8 +55,20 @@ if operation == 'add' then
   while redis.call('ZCARD', shelf .. 'time') > capacity do evict(shelf) end
   while tonumber(redis.call('GET', TOTAL) or 0) > budget do evict(redis.call('ZRANGE', BYTES, -1, -1)[1]) end
   local kept = {}
-  for at = 5, #ARGV, 9 do kept[#kept + 1] = redis.call('HEXISTS', shelf .. 'source', ARGV[at]) end
+  for at = 6, #ARGV, 9 do kept[#kept + 1] = redis.call('HEXISTS', shelf .. 'source', ARGV[at]) end
   return kept
+elseif operation == 'glance' then
+  local full = redis.call('ZCARD', shelf .. 'time') >= tonumber(ARGV[3])
+  local most = redis.call('ZRANGE', shelf .. 'sizes', -1, -1, 'WITHSCORES')[2]
+  local found = {}
+  for at = 5, #ARGV do
+    local source, least_kept = ARGV[at], '-inf'
+    if full and redis.call('ZSCORE', shelf .. 'sizes', source) == most then
+      least_kept = redis.call('ZRANGE', shelf .. 'keep:' .. source, 0, 0, 'WITHSCORES')[2]
+    end
+    found[#found + 1] = {table.concat(redis.call('ZRANGE', shelf .. 'latest:' .. source, -ARGV[4], -1), ' '), least_kept}
+  end
+  return found
 elseif operation == 'remove' then
   for at = 3, #ARGV do remove(shelf, ARGV[at]) end
 elseif operation == 'refresh' then

@@ -5,7 +5,7 @@ Under a shelf's prefix, hashes by frame id hold each part of a frame (`record`, 
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -35,6 +35,15 @@ class Shelved:
     thumbnail: bytes
 
 
+@dataclass(frozen=True)
+class Glance:
+    """What decides whether a source's next frame is worth writing."""
+
+    latest: list[str]
+    least_kept: float
+    """A frame whose keep score is lower would be evicted at once."""
+
+
 class Shelf:
     def __init__(self, stores: Stores, learner: Learner, name: ShelfName) -> None:
         self.name = name
@@ -54,17 +63,28 @@ class Shelf:
         oldest_at = datetime.fromtimestamp(oldest[0][1], UTC) if oldest else None
         return ShelfFigures(size=size, capacity=self.capacity, oldest_at=oldest_at, evictions=evictions or 0)
 
-    def add(self, items: Sequence[Shelved]) -> list[bool]:
-        """Evicts down to the bounds, and says of each item whether it is still there."""
+    def keep_score(self, frame: Frame) -> float:
+        """A random sample must not lean to the puzzling frames."""
+        return frame.received_at.timestamp() if self.name == "audits" else keep_score(frame, frame.received_at)
+
+    def glance(self, sources: Collection[str]) -> dict[str, Glance]:
+        found = self._run("glance", self.capacity, RECENT_FRAMES, *sources)
+        return {
+            source: Glance(latest.decode().split(), float(least_kept))
+            for source, (latest, least_kept) in zip(sources, found, strict=True)
+        }
+
+    def add(self, items: Sequence[Shelved], turned_away: int = 0) -> list[bool]:
+        """Evicts down to the bounds, and says of each item whether it is still there.
+
+        Frames that were `turned_away` unwritten count as evicted.
+        """
         values: list[str | float | bytes] = []
         for item in items:
             frame = item.frame
-            time = frame.received_at.timestamp()
-            # A random sample must not lean to the puzzling frames.
-            keep = time if self.name == "audits" else keep_score(frame, frame.received_at)
-            values += [frame.id, frame.source, time, keep]
+            values += [frame.id, frame.source, frame.received_at.timestamp(), self.keep_score(frame)]
             values += [self._tag, frame.model_dump_json(), item.image, item.features, item.thumbnail]
-        return [bool(kept) for kept in self._run("add", self.capacity, self._budget, *values)]
+        return [bool(kept) for kept in self._run("add", self.capacity, self._budget, turned_away, *values)]
 
     def trim(self) -> None:
         self.remove(self.expired())
@@ -119,7 +139,7 @@ class Shelf:
         reading = self._redis.pipeline().hmget(self._prefix + "features", ids).zmscore(self._prefix + "tag", ids)
         return {id_: value for id_, value, tag in zip(ids, *reading.execute(), strict=True) if tag == self._tag}
 
-    def _run(self, operation: str, *values: str | float | bytes) -> list[int]:
+    def _run(self, operation: str, *values: str | float | bytes) -> list[Any]:
         return self._redis.register_script(_SCRIPT)(args=[operation, self._prefix, *values])
 
 

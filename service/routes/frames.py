@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 
 from ...contract.frames import DEFAULT_SOURCE, Frame, FrameFate, Judged, PooledFrame, Verdict
-from ...contract.values import FrameId, Name, Page, Ref, Time
+from ...contract.values import FrameId, Name, Page, Ref, SourceName, Time
 from ...media.decode import media_type
 from ...store import browsing
 from ...store.browsing import FrameFilter, Order
@@ -11,6 +11,7 @@ from ...store.shelf import ShelfName
 from .. import ingest, uploads
 from ..access import Camera, IdempotencyKey, Labeler, LearnerName, Paged, Service, TheLearner
 from ..meter import Stopwatch
+from ..seeing import Posting
 
 router = APIRouter(tags=["frames"])
 
@@ -35,15 +36,15 @@ async def post_frames(
     service: Service,
     name: LearnerName,
     request: Request,
-    source: Name = DEFAULT_SOURCE,
+    source: SourceName = DEFAULT_SOURCE,
     learn: bool = True,
     key: IdempotencyKey = None,
 ) -> Judged:
     """Judges each image and, unless `learn` is false, pools it."""
-    with service.place_in_queue():
+    with service.admission.place(name, source):
         with (watch := Stopwatch()).stage("body"):
             files = await uploads.read_uploads(request, service.settings.max_files)
-        return await ingest.judge_frames(service, ingest.Posting(name, source, files, key, watch), learn)
+        return await ingest.judge_frames(service, Posting(name, source, files, key, watch), learn)
 
 
 @router.get("/frames")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -10,6 +11,7 @@ from torch.nn import functional
 from owlstream.models.compiled import CompiledEngine, fastest_engine
 from owlstream.models.encoder import pretrained_encoder, untrained_encoder
 from owlstream.models.engine import Engine
+from owlstream.models.rounding import ready_for_bfloat16
 from support.pictures import black, shots
 from support.servers import SMALL
 
@@ -34,13 +36,26 @@ def test_it_agrees_with_float32_and_a_frame_is_free_of_its_batch(caplog):
 def test_a_network_that_cannot_be_compiled_still_runs(caplog):
     class Unusual(torch.nn.Module):
         def forward(self, values):
-            return torch.from_numpy(values.detach().numpy() - 1)  # a tracer takes this for a constant
+            return torch.from_numpy(np.sort(np.array(values.tolist(), "float32")))  # a constant, to a tracer
 
     encoder = untrained_encoder("conv4")
     encoder.network.append(Unusual())
     found = fastest_engine(encoder, CPU).measure_stored(IMAGES)
     assert "could not be compiled" in caplog.text
     assert torch.equal(found.embedding, Engine(encoder, CPU).measure_stored(IMAGES).embedding)
+
+
+def test_careful_rounding_moves_an_embedding_less_than_plain_rounding():
+    exact, plain, careful = (pretrained_encoder(SMALL["backbone"], SMALL["input_size"]) for _ in range(3))
+    pixels = Engine(exact, CPU).pixels_of(IMAGES)
+    ready_for_bfloat16(careful, pixels[:2])
+    errors = []
+    for encoder in (plain, careful):
+        for layer in encoder.modules():
+            if isinstance(layer, torch.nn.Conv2d):
+                layer.bfloat16().float()
+        errors.append((encoder(pixels[2:] / 255) - exact(pixels[2:] / 255)).norm())
+    assert 0 < errors[1] < errors[0]
 
 
 def test_compiling_reports_to_nobody(tmp_path):

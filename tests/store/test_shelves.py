@@ -49,7 +49,7 @@ def test_a_sweep_finishes_what_a_crash_left(stores, bare_learner):
     living, deleted = bare_learner("living"), bare_learner("deleted")
     for learner in (living, deleted):
         Shelf(stores, learner, "pool").add([item("answered"), item("waiting")])
-        Activity(stores, learner.id).log("camera", [item("waiting").frame])
+        Activity(stores, learner.id).log([item("waiting").frame])
     with stores.sql.write() as session:
         for id_, state in (("answered", "junk"), ("abandoned", "queried"), ("waiting", "queried")):
             row = frames.keep(session, living.id, 1, Copy(id_, frames.origin_of(item(id_).frame), b"", b""), None)
@@ -71,6 +71,18 @@ def test_old_frames_stay_out_of_live_rates(stores):
     spooled = item("spooled").frame.model_copy(
         update={"captured_at": now() - timedelta(hours=1), "verdict": "rejected"}
     )
-    activity.log("camera", [item("live").frame, spooled])
+    activity.log([item("live").frame, spooled])
     found = activity.sources()["camera"]
     assert (found.totals, found.recent) == ({"known": 1, "rejected": 1}, {"known": 1})
+
+
+def test_a_glance_foretells_which_frames_a_full_pool_would_evict_at_once(stores, bare_learner):
+    pool = Shelf(stores, bare_learner(pool_size=3), "pool")
+    pool.add([item("a", age=2, novelty=0.5), item("b", age=1, novelty=1)])
+    assert pool.glance(["camera"])["camera"].least_kept == -float("inf")
+    pool.add([item("c", source="quiet")])
+    found = pool.glance(["camera", "quiet", "new"])
+    assert [glance.latest for glance in found.values()] == [["a", "b"], ["c"], []]
+    for new in (item("dull"), item("puzzling", novelty=0.9), item("other", source="new")):
+        foretold = pool.keep_score(new.frame) >= found[new.frame.source].least_kept
+        assert pool.add([new]) == [foretold] == [new.frame.id != "dull"]

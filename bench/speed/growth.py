@@ -1,0 +1,62 @@
+"""One thing at a time at ten times its usual size."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from ...client.api import Client
+from ..served import wait_until_idle
+from .load import Load, run_load
+from .site import IDLE_SECONDS, Row, Site, api_memory, batches, other_views, teach, wait_until_quiet
+from .work import fill_pool, seconds_to_query, timed
+
+TIMES, CAMERAS = 10, 100
+
+
+def growth(site: Site) -> Iterator[Row]:
+    def large_pool(client: Client) -> None:
+        size = client.status().settings.pool_size
+        client.change_settings(pool_size=TIMES * size)
+        for batch in batches([view.data for view in other_views(site.photos, (TIMES - 1) * size)]):
+            client.judge(batch, source="camera")
+
+    def many_examples(client: Client) -> None:
+        teach(client, list(other_views(site.photos, (TIMES - 1) * len(site.photos))))
+
+    def many_classes(client: Client) -> None:
+        client.change_settings(auto_train=False)
+        teach(client, [replace(one, label=f"{one.label} {at % TIMES}") for at, one in enumerate(site.photos)])
+        fill_pool(site, client)
+
+    full = site.prepared("full", site.usual(), lambda client: fill_pool(site, client))
+    cases = {
+        "usual": (full, 1),
+        "pool": (site.prepared("pool", full, large_pool), 1),
+        "examples": (site.prepared("examples", full, many_examples), 1),
+        "classes": (site.prepared("classes", None, many_classes), 1),
+        f"{CAMERAS} cameras": (full, CAMERAS),
+    }
+    for name, (start, cameras) in cases.items():
+        yield name, _figures(site, start, cameras)
+
+
+def _figures(site: Site, start: Path, cameras: int) -> str:
+    with site.stopped(start) as served, ExitStack() as running:
+        start_up = timed(lambda: running.enter_context(served))
+        client = running.enter_context(served.client())
+        wait_until_quiet(served)
+        # Every camera shows enough frames to have a full list of recent ones.
+        turns = itertools.cycle(site.requests(served, [f"camera-{number}" for number in range(cameras)]))
+        if cameras > 1:
+            run_load(served.port, Load(turns, 16), 3 * site.seconds)
+        wait_until_idle(client, IDLE_SECONDS)
+        latency, query = run_load(served.port, Load(turns, 1), site.seconds).milliseconds(), seconds_to_query(client)
+        client.change_settings(auto_train=False)  # any change asks for a calibration
+        calibration, status = timed(lambda: wait_until_idle(client, IDLE_SECONDS)), client.status()
+        return (
+            f"frame {latency:.1f} ms; query {query:.2f} s; calibration {calibration:.1f} s; start-up {start_up:.1f} s; "
+            f"API {api_memory(served):.2f} GB; {status.examples} examples, {status.classes} classes, "
+            f"pool {status.pool_size}"
+        )

@@ -1,0 +1,72 @@
+"""owlstream, the peer and the limit, in turn over several rounds."""
+
+import itertools
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator
+
+import torch
+
+from ...models.encoder import pretrained_encoder
+from .limit import Limit
+from .load import Load, run_load
+from .peer import Peer, requests_for_peer, running
+from .site import Row, Site
+
+CONNECTIONS, PEER_BATCHES = 16, (1, 8)
+OURS, PEER, PEER_WITH_ENGINE = "owlstream", "LitServe, eager", "LitServe, our engine"
+
+
+def servers(site: Site) -> Iterator[Row]:
+    start, limit = site.usual(), Limit(pretrained_encoder(site.backbone, site.input_size))
+    posts, workers = requests_for_peer(site.frames), sorted({1, min(torch.get_num_threads(), 8)})
+    contenders = {
+        name: [Peer(site.backbone, site.input_size, own, *shape) for shape in itertools.product(workers, PEER_BATCHES)]
+        for name, own in ((PEER, False), (PEER_WITH_ENGINE, True))
+    }
+    rates, latencies, limits, ours = defaultdict(list), defaultdict(list), [], []
+    for _ in range(site.rounds):
+        with site.serving(start) as served:
+            busy, alone = _busy_and_alone(served.port, site.requests(served), site.seconds)
+        ours.append(busy)
+        rates[OURS].append(busy.frames_a_second)
+        latencies[OURS].append(alone.milliseconds())
+        limits.append(limit.frames_a_second(site.frames, site.seconds))
+        for name, peers in contenders.items():
+            tried = {}
+            for peer in peers:
+                with running(peer) as port:
+                    busy, alone = _busy_and_alone(port, posts, site.seconds)
+                tried[peer] = busy.frames_a_second, alone.milliseconds()
+            fastest, quickest = max(tried, key=lambda one: tried[one][0]), min(tried, key=lambda one: tried[one][1])
+            rates[name].append(tried[fastest][0])
+            latencies[name].append(tried[quickest][1])
+            if len(peers) > 2:
+                yield f"{name}: best workers and batch", f"{_shape(fastest)} busy; {_shape(quickest)} alone"
+            contenders[name] = list(dict.fromkeys([fastest, quickest]))
+
+    rate, latency = ({name: statistics.median(each) for name, each in by.items()} for by in (rates, latencies))
+    for name in rates:
+        yield f"{name}: frames a second", f"{_rounds(rates[name], 0)}, {rate[name] / rate[PEER]:.2f} × the peer"
+        yield (
+            f"{name}: median ms alone",
+            f"{_rounds(latencies[name], 1)}, {latency[name] / latency[PEER]:.2f} × the peer",
+        )
+    yield "limit: frames a second", f"{_rounds(limits, 0)}; owlstream has {rate[OURS] / statistics.median(limits):.0%}"
+    answered, pooled = sum(len(load.latencies) for load in ours), sum(load.pooled for load in ours)
+    yield "owlstream: refused, and pooled", f"{sum(len(load.refusals) for load in ours)}, and {pooled / answered:.0%}"
+    yield "a frame's size", f"{statistics.fmean(map(len, site.frames)) / 1000:.0f} kB"
+
+
+def _busy_and_alone(port: int, requests: list[bytes], seconds: float) -> tuple[Load, Load]:
+    turns = itertools.cycle(requests)
+    return run_load(port, Load(turns, CONNECTIONS), seconds), run_load(port, Load(turns, 1), seconds / 2)
+
+
+def _shape(peer: Peer) -> str:
+    return f"{peer.workers} and {peer.batch}"
+
+
+def _rounds(values: list[float], decimals: int) -> str:
+    median, least, most = (f"{pick(values):.{decimals}f}" for pick in (statistics.median, min, max))
+    return f"{median} ({least} to {most})"

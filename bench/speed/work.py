@@ -1,0 +1,91 @@
+"""Frames beside everything else that a learner does: labels, queries, a flood and a training."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Iterator
+
+from ...client.api import Client
+from ...contract.learners import DEFAULT_LEARNER, learner_path
+from ...contract.oracle import Answer
+from ..served import Served, wait_for, wait_until_idle
+from .load import Load, run_load, run_loads
+from .site import IDLE_SECONDS, Row, Site, api_memory, batches, wait_until_quiet
+
+QUERIES, CONNECTIONS, LEARNERS = 20, 16, 20
+FLOOD_CONNECTIONS, QUIET_RATE = 256, 10
+
+
+def work(site: Site) -> Iterator[Row]:
+    with site.serving(site.prepared("full", site.usual(), lambda client: fill_pool(site, client))) as served:
+        turns = itertools.cycle(site.requests(served))
+        capacity = run_load(served.port, Load(turns, CONNECTIONS), site.seconds).frames_a_second
+        yield "frames a second, with a full pool", f"{capacity:.0f}"
+        yield from _flood(site, served, turns)
+        with served.client() as client:
+            yield f"{QUERIES} queries from a full pool", f"{seconds_to_query(client):.2f} s"
+            yield _label(site, client)
+            wait_until_idle(client, IDLE_SECONDS)
+            yield from _while_training(site, served, client, turns, capacity / 2)
+            yield "the API's memory", f"{(before := api_memory(served)):.2f} GB"
+            for number in range(LEARNERS):
+                client.call("POST", "/v1/learners", json={"name": (name := f"other-{number}")})
+                with served.client(name) as other:
+                    other.judge(site.frames[:1])
+            yield f"with {LEARNERS} more learners", f"{1000 * (api_memory(served) - before):+.0f} MB"
+
+
+def fill_pool(site: Site, client: Client) -> None:
+    size = client.status().settings.pool_size
+    for batch in batches(list(itertools.islice(itertools.cycle(site.frames), size + size // 20))):
+        client.judge(batch, source="camera")
+
+
+def timed(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def seconds_to_query(client: Client) -> float:
+    return statistics.median(timed(lambda: client.ask(QUERIES)) for _ in range(3))
+
+
+def _label(site: Site, client: Client) -> Row:
+    """A label is in effect once the next frame has loaded it, so what that adds to the frame is counted."""
+    frames, queries, label = itertools.cycle(site.frames), client.ask(QUERIES), site.photos[0].label
+
+    def frame() -> float:
+        return timed(lambda: client.call("POST", f"{learner_path(DEFAULT_LEARNER)}/frames", content=next(frames)))
+
+    def labelled(frame_id: str) -> float:
+        return timed(lambda: client.answer([Answer(frame_id=frame_id, label=label)])) + frame()
+
+    usual = statistics.median(frame() for _ in range(2 * QUERIES))
+    cost = statistics.median(labelled(query.frame_id) for query in queries) - usual
+    return "a label, until acknowledged and in effect", f"{1000 * cost:.0f} ms, {cost / usual:.1f} frame latencies"
+
+
+def _flood(site: Site, served: Served, turns: Iterator[bytes]) -> Iterator[Row]:
+    flood, quiet = Load(turns, FLOOD_CONNECTIONS), Load.cycling(site.requests(served, ["quiet"]), 4, QUIET_RATE)
+    run_loads(served.port, [flood, quiet], site.seconds)
+    refusal = f"{1000 * statistics.median(flood.refusals):.0f} ms" if flood.refusals else "none"
+    yield (
+        f"one source floods from {FLOOD_CONNECTIONS} connections, and ignores Retry-After",
+        f"{flood.frames_a_second:.0f} frames a second; {len(flood.refusals)} refused, at a median of {refusal}",
+    )
+    yield "another source meanwhile", f"median {quiet.milliseconds():.0f} ms; {len(quiet.refusals)} refused"
+
+
+def _while_training(site: Site, served: Served, client: Client, turns: Iterator[bytes], rate: float) -> Iterator[Row]:
+    def p99() -> float:
+        return run_load(served.port, Load(turns, CONNECTIONS, rate), 4 * site.seconds).milliseconds(99)
+
+    wait_until_quiet(served)
+    without, training = p99(), client.start_training()
+    wait_for(lambda: client.training(training.id).stage in ("inversion", "train_step"), "the training to start", 600)
+    beside, state = p99(), client.training(training.id).state
+    yield f"p99 at {rate:.0f} frames a second", f"{without:.0f} ms"
+    yield f"the same with a training {state}", f"{beside:.0f} ms, {beside / without:.2f} ×"
+    if state == "running":
+        client.call("DELETE", f"{learner_path(DEFAULT_LEARNER)}/trainings/{training.id}")

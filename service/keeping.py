@@ -1,0 +1,63 @@
+"""Pools and logs the frames of several requests at once, so that they share Redis's round trips and disk syncs."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+import redis
+
+from ..store import pooling
+from ..store.activity import Activity
+from ..store.recent import Recent
+from ..store.stores import Stores
+from .batching import grouped
+from .seeing import Sighting
+
+
+class Keeper:
+    """For one thread, so that two like frames which come together are still seen as one."""
+
+    def __init__(self, stores: Stores) -> None:
+        self._stores, self._recent, self._frozen = stores, Recent(), threading.Event()
+
+    def keep(self, sightings: list[Sighting]) -> list[Sighting]:
+        """Sets each frame's `pool` to what became of it."""
+        for group in grouped(sightings, lambda sighting: sighting.loaded):
+            if not self._try(group):
+                for arrival in (arrival for sighting in group for arrival in sighting.arrivals):
+                    arrival.frame.pool, arrival.frame.duplicate_of = "unavailable", None
+        return sightings
+
+    def _try(self, group: Sequence[Sighting]) -> bool:
+        if self._frozen.is_set():
+            return False
+        try:
+            self._store(group)
+        except redis.RedisError as error:
+            if isinstance(error, redis.TimeoutError):  # no other camera should wait to find that out
+                self._frozen.set()
+                threading.Thread(target=self._wait_for_thaw, name="thaw", daemon=True).start()
+            return False
+        return True
+
+    def _store(self, group: Sequence[Sighting]) -> None:
+        loaded = group[0].loaded
+        activity = Activity(self._stores, loaded.learner.id)
+        # A repeated frame may have been answered since, and must not return to the pool.
+        keyed = [frame for sighting in group if sighting.posting.idempotency_key for frame in sighting.frames]
+        repeats = activity.logged([frame.id for frame in keyed]) if keyed else {}
+        for frame in keyed:
+            if first := repeats.get(frame.id):
+                frame.pool, frame.duplicate_of = first.pool, first.duplicate_of
+        new = [arrival for sighting in group for arrival in sighting.arrivals if arrival.frame.id not in repeats]
+        pooling.shelve(self._stores, loaded, new, self._recent)
+        activity.log([frame for sighting in group for frame in sighting.frames])
+
+    def _wait_for_thaw(self) -> None:
+        """Any answer but silence ends it: a refused connection costs a camera nothing."""
+        with suppress(redis.RedisError):
+            while True:
+                with suppress(redis.TimeoutError):
+                    self._stores.redis.ping()
+                    break
+        self._frozen.clear()

@@ -1,0 +1,113 @@
+"""Decodes, encodes and judges the files of several requests at once."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import torch
+
+from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
+from ..contract.frames import Frame, Judgement, Origin
+from ..contract.values import Box, now
+from ..media.decode import Picture, decode
+from ..models.engine import stack_pixels
+from ..models.features import Features
+from ..store.loading import Loaded
+from ..store.pooling import Arrival
+from .batching import grouped
+from .meter import Stopwatch
+from .uploads import Upload, Uploads
+
+
+@dataclass(frozen=True)
+class Posting:
+    learner: str
+    source: str
+    uploads: Uploads
+    idempotency_key: str | None
+    watch: Stopwatch = field(default_factory=Stopwatch)
+
+    @property
+    def sender(self) -> tuple[str, str]:
+        return self.learner, self.source
+
+
+@dataclass(frozen=True)
+class Opened:
+    position: int
+    frame_id: str
+    origin: Origin
+    picture: Picture | None
+    problem: OwlstreamError | None = None
+    crop: Box | None = None
+
+
+@dataclass
+class Sighting:
+    """A few files of one request, and then what was made of them."""
+
+    loaded: Loaded
+    posting: Posting
+    files: list[Upload]
+    purpose: str
+    """Keeps the ids of a frame and of an example apart, under one idempotency key."""
+    since: float = field(default_factory=time.perf_counter)
+    opened: list[Opened] = field(default_factory=list)
+    frames: list[Frame] = field(default_factory=list)
+    """One for each file."""
+    arrivals: list[Arrival] = field(default_factory=list)
+    """One for each readable file."""
+
+
+def see(sightings: list[Sighting], max_pixels: int) -> list[Sighting]:
+    for group in grouped(sightings, lambda sighting: sighting.loaded):
+        loaded = group[0].loaded
+        for sighting in group:
+            sighting.opened = [_open(sighting, upload, max_pixels) for upload in sighting.files]
+        readable = [one for sighting in group for one in sighting.opened if one.picture]
+        pictures = [one.picture for one in readable if one.picture]
+        pixels = stack_pixels(pictures, loaded.engine.input_size) if pictures else None
+        decoded = time.perf_counter()
+
+        features = loaded.unpack([]) if pixels is None else loaded.engine.measure(pixels, loaded.reads_all_layers)
+        encoded = time.perf_counter()
+
+        enforced = torch.tensor([loaded.enforces_gate(one.origin.source) for one in readable], dtype=torch.bool)
+        judged = zip(loaded.verdicts(features, enforced), map(Features, features.rows.split(1)), strict=False)
+        for sighting in group:
+            _describe(sighting, judged)
+        for sighting in group:
+            watch = sighting.posting.watch
+            watch.add("decode", decoded - sighting.since)
+            watch.add("encode", encoded - decoded)
+            watch.add("judge", time.perf_counter() - encoded)
+    return sightings
+
+
+def _open(sighting: Sighting, upload: Upload, max_pixels: int) -> Opened:
+    loaded, posting = sighting.loaded, sighting.posting
+    frame_id = upload.frame_id(posting.idempotency_key, loaded.learner.id, posting.source, sighting.purpose)
+    origin = Origin(name=upload.name, source=posting.source, received_at=now())
+    try:
+        if upload.given:
+            origin.ref = upload.details(only="ref").ref  # first, so that the caller can tell which file was invalid
+        details = upload.details()
+        origin.captured_at = details.captured_at
+        crop = details.crop or loaded.source(posting.source).crop
+        picture = decode(upload.data, crop, loaded.learner.settings.stored_size, max_pixels, loaded.engine.input_size)
+    except (InvalidInput, TooLarge) as error:
+        return Opened(upload.position, frame_id, origin, None, error)
+    return Opened(upload.position, frame_id, origin, picture, crop=crop)
+
+
+def _describe(sighting: Sighting, judged: Iterator[tuple[Judgement, Features]]) -> None:
+    """Takes one of `judged` for each readable file."""
+    for one in sighting.opened:
+        judgement, features = next(judged) if one.picture else (_invalid(one), None)
+        sighting.frames.append(Frame(id=one.frame_id, crop=one.crop, **vars(one.origin), **vars(judgement)))
+        if one.picture and features:
+            sighting.arrivals.append(Arrival(sighting.frames[-1], one.picture, features.to_bytes()[0]))
+
+
+def _invalid(one: Opened) -> Judgement:
+    return Judgement(verdict="invalid", reason=str(one.problem))

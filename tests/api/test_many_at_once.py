@@ -1,0 +1,116 @@
+"""Requests that share batches, and sources that compete for room."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from owlstream.contract.errors import Unavailable
+from owlstream.contract.learners import NewLearner
+from owlstream.migrations.upgrade import upgrade
+from owlstream.service.admission import Admission
+from owlstream.service.batching import Batcher
+from owlstream.service.meter import Meter
+from owlstream.store import learners, switching, versions
+from owlstream.store.loading import Loader
+from owlstream.store.settings import Settings
+from owlstream.store.stores import Stores
+from owlstream.store.tables import TrainingRow
+from support.calls import ok
+from support.pictures import shots
+from support.servers import SMALL
+
+KINDS = ("gear", "crate", "wedge")
+
+
+def test_each_request_in_a_batch_gets_its_own_answer(new_learner):
+    first, second = new_learner(), new_learner()
+    for learner, prefix in ((first, "a"), (second, "b")):
+        for kind in KINDS:
+            learner.teach(f"{prefix} {kind}", shots(kind, 2))
+        learner.settle()
+    pictures = [*(shot for kind in KINDS for shot in shots(kind, 4, seed=5)), b"broken"]
+    calls = [(learner, picture) for picture in pictures for learner in (first, second)]
+
+    def answer(call):
+        response = call[0].http.post("frames?learn=false", content=call[1])
+        top = response.json()["frames"][0]["top"] if response.is_success else []
+        return {"status": response.status_code} | {entry["label"]: entry["probability"] for entry in top}
+
+    alone = list(map(answer, calls))
+    with ThreadPoolExecutor(len(calls)) as threads:
+        assert list(threads.map(answer, calls)) == [pytest.approx(one, abs=2e-4) for one in alone]
+    assert [one["status"] for one in alone[-3:]] == [200, 422, 422]
+
+
+def test_one_picture_sent_many_times_at_once_is_pooled_once_for_each_source(learner):
+    (picture,) = shots("gear", 1)
+    with ThreadPoolExecutor(12) as threads:
+        answers = threads.map(lambda n: ok(learner.http.post(f"frames?source=s{n % 2}", content=picture)), range(12))
+        frames = [answer["frames"][0] for answer in answers]
+    kept = {frame["source"]: frame["id"] for frame in frames if frame["pool"] == "added"}
+    assert {frame["id"] for frame in learner.items("pool")} == set(kept.values()) and len(kept) == 2
+    assert all((frame["duplicate_of"] or frame["id"]) == kept[frame["source"]] for frame in frames)
+
+
+def test_a_flooding_source_leaves_places_for_the_others():
+    admission = Admission(20, Meter(None))
+
+    def take_all(held, source):
+        with pytest.raises(Unavailable, match="Too many"):
+            for taken in range(21):  # noqa: B007
+                held.enter_context(admission.place("default", source))
+        return taken
+
+    with ExitStack() as held:
+        assert [take_all(held, source) for source in "abcde"] == [11, 5, 3, 1, 0]
+    assert admission.taken == 0
+
+
+def test_sources_take_turns_and_a_failure_stays_in_its_batch():
+    batches, started, go = [], threading.Event(), threading.Event()
+
+    def work(jobs):
+        started.set()
+        go.wait()
+        batches.append(jobs)
+        return [10 // job for job in jobs]
+
+    async def run():
+        batcher = Batcher("test", work, threads=1, frames=2)
+        jobs = [asyncio.create_task(batcher.run("flood", 0, 1))]
+        await asyncio.to_thread(started.wait)
+        jobs += [asyncio.create_task(batcher.run("flood", 1, 1)) for _ in range(4)]
+        jobs.append(asyncio.create_task(batcher.run("quiet", 2, 1)))
+        await asyncio.sleep(0)
+        go.set()
+        return await asyncio.gather(*jobs, return_exceptions=True)
+
+    failed, *results = asyncio.run(run())
+    assert isinstance(failed, ZeroDivisionError) and results == [10, 10, 10, 10, 5]
+    assert batches == [[0], [1, 2], [1, 1], [1]]
+
+
+def test_learners_share_a_backbone_and_a_coming_version_is_ready_before_it_serves(tmp_path):
+    stores = Stores.open(Settings(data_dir=tmp_path, redis_url="unix:///unused", **SMALL))
+    upgrade(stores.sql)
+    one, _ = (switching.create_learner(stores, NewLearner(name=name)) for name in ("one", "two"))
+    loader = Loader(stores.sql, serves=True)
+    assert loader.load("one").engine is loader.load("two").engine
+
+    model = Loader(stores.sql).load("one").version.network.model
+    next(model.encoder.parameters()).data.mul_(1.01)
+    with stores.sql.write() as session:
+        number = versions.add_next(session, learners.lock(session, one.id), switching.new_version(model))
+        session.add(
+            TrainingRow(learner_id=one.id, state="running", trigger="request", label_revision=0, model_version=number)
+        )
+    assert loader.coming_versions(["another"]) == []
+    (coming,) = loader.coming_versions([one.id])
+    ready = coming.network.engine.name
+    coming.network.engine.warm_up()
+    assert coming.network.engine.name == ready, "a first frame would have compiled it"
+    with stores.sql.read() as session:
+        assert loader.version(session, one.id, number).network is coming.network
