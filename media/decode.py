@@ -46,12 +46,15 @@ class Picture:
 
     def pixels(self, size: int, region: Box = WHOLE) -> NDArray[np.uint8]:
         """[size, size, 3]. Squashed, not cropped, so that a subject at the edge is still seen."""
-        # Reduced first as a JPEG's quick reading is, so that the two give the same picture.
-        factor = _reduction(self.image.size, size) if region == WHOLE else 1
-        image = self.image.reduce(factor) if factor > 1 else self.image
+        image = self.reduced(size) if region == WHOLE else self.image
         width, height = image.size
         box = (region.left * width, region.top * height, region.right * width, region.bottom * height)
         return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box))
+
+    def reduced(self, size: int) -> Image.Image:
+        """As a JPEG's quick reading for this size is, so that the two give the same picture."""
+        factor = _reduction(self.image.size, size)
+        return self.image.reduce(factor) if factor > 1 else self.image
 
     def thumbnail(self) -> bytes:
         return self.image.resize((THUMBNAIL_SIZE, THUMBNAIL_SIZE), Image.Resampling.BOX).tobytes()

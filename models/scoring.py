@@ -90,7 +90,8 @@ class Scorer:
         """For each class [N, K], the cosine to its nearest example and the mean cosine to its nearest few."""
         if hurried and len(self.points) > MOST_COMPARED and len(points):
             rows = self._sketch.shortlist(points)
-            cosines = torch.stack([self.points[near] @ point for near, point in zip(rows, points, strict=True)])
+            near = (self.points.index_select(0, own) for own in rows)
+            cosines = torch.stack([own @ point for own, point in zip(near, points, strict=True)])
             columns = self.columns[rows]
         else:
             cosines = points @ self.points.T

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from ...media.decode import decode_stored
-from ...models.compiled import CompiledEngine, fastest_engine, requests_for
+from ...models.compiled import CompiledEngine, fastest_engine
 from ...models.encoder import Encoder
 from ...models.engine import BATCH_SIZE, best_device, stack_pixels
+from ...models.program import Program, precisions
 
 
 class _Bare(nn.Module):
@@ -29,9 +30,8 @@ class Limit:
         engine = fastest_engine(encoder, best_device())
         self._run: Callable[[Tensor], object] = engine.measure
         if isinstance(engine, CompiledEngine):
-            # With OpenVINO's own choice of precision, and without the gate's statistics or careful rounding.
-            self._idle = requests_for(_Bare(encoder).eval(), self._size, self._cores, {})
-            self._run = self._infer
+            # Without the gate's statistics, and without careful rounding.
+            self._run = Program(_Bare(encoder).eval(), self._size, precisions()[0])
 
     def frames_a_second(self, frames: Sequence[bytes], seconds: float) -> float:
         turns, started = itertools.cycle(frames), time.perf_counter()
@@ -45,9 +45,3 @@ class Limit:
 
         with ThreadPoolExecutor(self._cores) as threads:
             return sum(threads.map(work, range(self._cores))) / (time.perf_counter() - started)
-
-    def _infer(self, pixels: Tensor) -> None:
-        request = self._idle.get()
-        for frame in pixels.permute(0, 2, 3, 1).split(1):
-            request.infer([frame.numpy()], share_inputs=True)
-        self._idle.put(request)

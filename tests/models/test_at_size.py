@@ -11,7 +11,7 @@ from owlstream.media.decode import decode, decode_stored
 from owlstream.models.answers import JUNK, Answers
 from owlstream.models.calibration import calibrate
 from owlstream.models.encoder import pretrained_encoder, untrained_encoder
-from owlstream.models.engine import Engine
+from owlstream.models.engine import Engine, stack_pixels
 from owlstream.models.features import Features
 from owlstream.models.growing import appended
 from owlstream.models.judge import Judge
@@ -87,6 +87,12 @@ def test_a_reduced_reading_gives_the_pixels_of_a_full_one():
     assert quick.stored_copy() == full.stored_copy()
     assert np.array_equal(quick.pixels(224), decode_stored(quick.stored_copy(), 224).pixels(224))
     assert np.abs(quick.pixels(224).astype(int) - full.pixels(224)).mean() < 1
+
+
+@pytest.mark.parametrize("size", [(640, 480), (100, 37), (1, 1), (224, 224), (1, 500)])
+def test_the_engine_squashes_a_picture_as_pillow_does(size):
+    picture = decode(encode(decode(shots("gear", 1)[0]).image.resize(size), "PNG"))
+    assert np.abs(stack_pixels([picture], 224)[0].permute(1, 2, 0).int().numpy() - picture.pixels(224)).max() <= 1
 
 
 def test_an_engine_that_runs_out_of_memory_takes_smaller_batches():
