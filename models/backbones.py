@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import timm
 import torch
 import torchvision
+from huggingface_hub import try_to_load_from_cache
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
@@ -68,7 +69,8 @@ def published_weights(backbone: str) -> dict[str, Tensor]:
     weights = _torchvision_weights(backbone) if backbone.startswith(TORCHVISION) else None
     try:
         if weights is None:
-            return timm.create_model(backbone, pretrained=True, num_classes=0).state_dict()
+            cached = _cached_file(backbone)
+            return timm.create_model(backbone, True, pretrained_cfg_overlay=cached, num_classes=0).state_dict()
         tensors = weights.get_state_dict(progress=False, check_hash=True, weights_only=True)
     except Exception as error:  # the hub's client, timm and torch share no base error
         host, home = ("download.pytorch.org", "TORCH_HOME") if weights else ("huggingface.co", "HF_HOME")
@@ -79,6 +81,15 @@ def published_weights(backbone: str) -> dict[str, Tensor]:
         ) from error
     # torchvision's DenseNet files date from when a layer could be called "norm.1".
     return {re.sub(r"(denselayer\d+\.\w+)\.([12])", r"\1\2", key): tensor for key, tensor in tensors.items()}
+
+
+def _cached_file(backbone: str) -> dict[str, object]:
+    """Unless it is given the file, timm asks the hub whether its copy is the latest."""
+    config = timm.get_pretrained_cfg(backbone)
+    if config is None or not config.hf_hub_id or config.hf_hub_filename:
+        return {}
+    file = try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
+    return {"file": file, "custom_load": False} if isinstance(file, str) else {}  # a custom load is for .npz files
 
 
 def _parse(backbone: str) -> tuple[bool, str, str | None]:

@@ -23,6 +23,8 @@ from .stand_ins import PseudoExamples, StandIns
 from .tensorfile import TensorFile, write_parts
 from .trial import Trial
 
+MOST_SCORED = 1000
+"""In one trial. Each is compared with every example, so scoring them all would take quadratic time."""
 _GATE: TypeAdapter[Gate | None] = TypeAdapter(Gate | None)
 
 
@@ -59,6 +61,12 @@ def _fit(examples: Answers, rule: str, unlabelled: Unlabelled, stand_ins: StandI
     return Scorer.of(space, prior, space(embeddings), labels, stand_ins.placed(space))
 
 
+def _evenly(marked: Tensor) -> Tensor:
+    """bool [N] -> at most MOST_SCORED of the marked rows."""
+    rows = marked.nonzero()[:, 0]
+    return rows[:: 1 + len(rows) // MOST_SCORED]
+
+
 def try_on(
     examples: Answers,
     hidden: Tensor,
@@ -66,17 +74,19 @@ def try_on(
     unlabelled: Unlabelled | None = None,
     stand_ins: StandIns | None = None,
     learnt: Prior | None = None,
+    scored: Tensor | None = None,
 ) -> Trial:
-    """Fits a head without the examples marked in hidden [N], and scores those."""
+    """Fits a head without the examples marked in hidden [N], and scores those, or the rows [M] in `scored`."""
+    scored = hidden if scored is None else scored
     unlabelled = unlabelled or Unlabelled(examples.features.embedding[:0])
     stand_ins = stand_ins or StandIns.none(examples.features.embedding.shape[1])
     scorer = _fit(examples[~hidden], rule, unlabelled, stand_ins, learnt)
     class_ids = torch.cat([examples.labels, stand_ins.labels]).unique()
-    known, new = map(torch.cat, zip(*map(scorer.score, examples.features.embedding[hidden].split(512)), strict=True))
+    known, new = map(torch.cat, zip(*map(scorer.score, examples.features.embedding[scored].split(512)), strict=True))
     scores, shares = torch.full((len(known), len(class_ids)), -torch.inf), torch.zeros(len(known), len(class_ids))
     columns = torch.searchsorted(class_ids, scorer.head.class_ids)
     scores[:, columns], shares[:, columns] = known, scorer.given_shares
-    return Trial(scores, torch.searchsorted(class_ids, examples.labels[hidden]), new, shares)
+    return Trial(scores, torch.searchsorted(class_ids, examples.labels[scored]), new, shares)
 
 
 def calibrate(
@@ -97,8 +107,10 @@ def calibrate(
     pool = Unlabelled(unlabelled)
     scorer = _fit(examples, rule, pool, stand_ins, learnt)
     untrained_on = examples.held_out | (examples.added > trained_through)
-    hidings = with_look_alikes(examples)
-    trials = [try_on(examples, hidden, rule, pool, stand_ins, learnt)[untrained_on[hidden]] for hidden in hidings]
+    trials = [
+        try_on(examples, hidden, rule, pool, stand_ins, learnt, _evenly(hidden & untrained_on))
+        for hidden in with_look_alikes(examples)
+    ]
     trained = int((~untrained_on).sum()) / max(len(examples), 1)
     scales = fit_scales(trials, scorer.space, stand_ins, len(unlabelled), trained)
     return Calibration(scorer.space, scorer.head.prior, scales, gate, scorer.given)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 # In units of the examples' mean variance.
-RIDGE = 1.0
+RIDGE = 0.1
 PULL_BACK = 0.5
 
 

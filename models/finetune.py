@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 
 import torch
@@ -11,14 +12,17 @@ from torch.nn import functional
 from .batches import Batch, endless_rows
 from .encoder import Encoder, batch_norms
 from .features import GATE_LAYERS
-from .folding import folded, mixed_precision
+from .folding import folded, is_depthwise, mixed_precision
 from .inversion import Synthetic
+from .layers import feeding_convolutions
 from .output_layer import OutputLayer
+from .portions import Portions
 
 FROZEN_SHARE = 0.4
 LEARNING_RATE = 7e-4
 LABEL_SMOOTHING = 0.1
 REHEARSAL_BATCH = 4
+VIEW_SHARE, SMALLEST_VIEW = 0.8, 64
 
 
 class Diverged(Exception):
@@ -33,6 +37,11 @@ class Lesson:
     real_weight: float = 1.0
     synthetic_weight: float = 1.0
     report: Callable[[float], None] = lambda done: None
+
+
+def view_size(input_size: int) -> int:
+    """A view is a crop, so at this size its subject is about as large as in a whole frame."""
+    return max(round(VIEW_SHARE * input_size / 16) * 16, min(input_size, SMALLEST_VIEW))
 
 
 def finetune(encoder: Encoder, output: OutputLayer, lesson: Lesson, last_layer_only: bool = False) -> None:
@@ -54,51 +63,73 @@ def finetune(encoder: Encoder, output: OutputLayer, lesson: Lesson, last_layer_o
         with mixed_precision(device):
             return network(pixels.to(device) / 255).float()
 
+    portions, nothing = Portions(len(first[0]) + REHEARSAL_BATCH), output.weight.detach()[:0]
     with torch.no_grad():
-        remembered = torch.cat([embed(part) for part in synthetic.split(16)]) if len(synthetic) else None
+        remembered = portions.fitted(
+            lambda at_once: torch.cat([embed(part) for part in synthetic.split(at_once)]) if len(synthetic) else nothing
+        )
     rehearsals = endless_rows(len(synthetic), REHEARSAL_BATCH)
-    optimizer = torch.optim.AdamW([*learning, *output.parameters()], LEARNING_RATE, weight_decay=0.01, foreach=True)
+    optimizer = torch.optim.AdamW([*learning, *output.parameters()], LEARNING_RATE, weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, LEARNING_RATE, total_steps=max(lesson.steps, 10), pct_start=0.2
     )
 
+    def backward(pixels: Tensor, labels: Tensor, rows: Tensor, at_once: int) -> None:
+        """No layer looks across the batch, so its gradient is the sum of its portions'."""
+        optimizer.zero_grad()
+        for places in torch.arange(len(pixels) + len(rows)).split(at_once):
+            own, chosen = places[places < len(pixels)], rows[places[places >= len(pixels)] - len(pixels)]
+            real, rehearsed = embed(torch.cat([pixels[own], synthetic[chosen]])).split([len(own), len(chosen)])
+            mistakes = functional.cross_entropy(
+                output(real), output.rows(labels[own]), reduction="sum", label_smoothing=LABEL_SMOOTHING
+            )
+            drift = (1 - functional.cosine_similarity(rehearsed, remembered[chosen])).sum()
+            _backward(lesson.real_weight * mistakes / len(pixels) + lesson.synthetic_weight * drift / max(len(rows), 1))
+
     for step, (pixels, labels) in enumerate(islice(chain([first], batches), lesson.steps), start=1):
-        rows = next(rehearsals)
-        real, rehearsed = embed(torch.cat([pixels, synthetic[rows]])).split([len(pixels), len(rows)])
-        mistakes = functional.cross_entropy(output(real), output.rows(labels), label_smoothing=LABEL_SMOOTHING)
-        loss = lesson.real_weight * mistakes
-        if remembered is not None:
-            drift = 1 - functional.cosine_similarity(rehearsed, remembered[rows])
-            loss = loss + lesson.synthetic_weight * drift.mean()
-        descend(optimizer, loss, clip=5.0)
+        portions.fitted(partial(backward, pixels, labels, next(rehearsals)))
+        _step(optimizer, clip=5.0)
         schedule.step()
         lesson.report(step / lesson.steps)
 
 
 def bowll_train_step(encoder: Encoder, output: OutputLayer, lesson: Lesson, optimizer: torch.optim.Optimizer) -> None:
     """The paper's step, in place: λ1 CE(real) + λ2 CE(synthetic), as separate passes through the whole network."""
-    synthetic, rehearsals = lesson.synthetic, None
+    synthetic, device = lesson.synthetic, output.weight.device
     encoder.train().requires_grad_()
 
-    def cross_entropy(pixels: Tensor, labels: Tensor) -> Tensor:
-        return functional.cross_entropy(output(encoder(pixels.to(output.weight.device) / 255)), output.rows(labels))
+    def backward(real: Batch, rows: Tensor, at_once: int) -> None:
+        optimizer.zero_grad()
+        terms = (lesson.real_weight, *real), (lesson.synthetic_weight, synthetic.images[rows], synthetic.labels[rows])
+        for weight, pixels, labels in terms:
+            for part in (slice(start, start + at_once) for start in range(0, len(labels), at_once)):
+                with mixed_precision(device, is_folded=False):
+                    embeddings = encoder(pixels[part].to(device) / 255).float()
+                mistakes = functional.cross_entropy(output(embeddings), output.rows(labels[part]), reduction="sum")
+                _backward(weight * mistakes / len(labels))
 
-    for step, (pixels, labels) in enumerate(islice(lesson.real, lesson.steps), start=1):
-        loss = lesson.real_weight * cross_entropy(pixels, labels)
-        if len(synthetic.labels):
-            rehearsals = rehearsals or endless_rows(len(synthetic.labels), len(labels))
-            rows = next(rehearsals)
-            loss = loss + lesson.synthetic_weight * cross_entropy(synthetic.images[rows], synthetic.labels[rows])
-        descend(optimizer, loss)
+    for step, real in enumerate(islice(lesson.real, lesson.steps), start=1):
+        if step == 1:
+            portions, rehearsals = Portions(len(real[0])), endless_rows(len(synthetic.labels), len(real[0]))
+        portions.fitted(partial(backward, real, next(rehearsals)))
+        _step(optimizer)
         lesson.report(step / lesson.steps)
     encoder.eval()
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor, clip: float | None = None) -> None:
+    optimizer.zero_grad()
+    _backward(loss)
+    _step(optimizer, clip)
+
+
+def _backward(loss: Tensor) -> None:
     if not loss.isfinite():
         raise Diverged
-    optimizer.zero_grad()
     loss.backward()
+
+
+def _step(optimizer: torch.optim.Optimizer, clip: float | None = None) -> None:
     if clip:
         nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], clip)
     optimizer.step()
@@ -112,8 +143,10 @@ def later_layers(encoder: Encoder) -> list[nn.Parameter]:
 
 
 def _worth_training(encoder: Encoder) -> list[nn.Parameter]:
-    """Depthwise filters hold a fiftieth of the weights, and their gradients take a fifth of the time."""
-    return [parameter for parameter in later_layers(encoder) if parameter.dim() < 4 or parameter.shape[1] > 1]
+    """Depthwise filters and their scales are few, and their gradients are the slowest of all."""
+    pairs = [(norm, layer) for norm, layer in feeding_convolutions(encoder).items() if is_depthwise(layer)]
+    fixed = {module.weight for pair in pairs for module in pair}
+    return [parameter for parameter in later_layers(encoder) if parameter not in fixed]
 
 
 def _last_layer(encoder: Encoder) -> list[nn.Parameter]:

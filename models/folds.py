@@ -24,13 +24,16 @@ def with_look_alikes(examples: Answers) -> list[Tensor]:
     such company, and neither do these.
     """
     hidings = torch.zeros(HIDINGS, len(examples), dtype=torch.bool)
+    # Picks as a random draw would, and yet the same examples always get the same scales.
+    anyhow = torch.randn(examples.directions.shape[1], generator=torch.Generator().manual_seed(0))
     for class_id in examples.labels.unique():
         rows = (examples.labels == class_id).nonzero()[:, 0]
         groups, counts, sums = class_sums(examples.directions[rows], examples.groups[rows])
         places = functional.normalize(sums / counts[:, None] - (sums / counts[:, None]).mean(0))
         left, size = torch.arange(len(groups)), max(len(groups) // HIDDEN_ONE_IN, 1)
         for hidden in hidings[: len(groups) if len(groups) > 1 else 0]:
-            left = left[(places[left] @ places[left[0]]).argsort(descending=True, stable=True)]
+            first = left[(places[left] @ anyhow).argmax()]
+            left = left[(places[left] @ places[first]).argsort(descending=True)]
             hidden[rows] = torch.isin(examples.groups[rows], groups[left[:size]])
-            left = left[size:].sort().values  # a group's number is a hash, so the first is as good as a random one
+            left = left[size:]
     return [hidden for hidden in hidings if hidden.any()]

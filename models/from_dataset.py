@@ -1,7 +1,7 @@
 """What `owlstream pretrain` does: Sup-E, meta-training if asked, and the class Gaussians of the result."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,12 +13,12 @@ from ..contract.errors import InvalidInput, OwlstreamError
 from ..contract.values import Name, class_key
 from ..media.datasets import LabelledImage
 from ..media.decode import decode, decode_stored
-from .batches import augmented_batches, augmented_views
+from .batches import Batch, augmented_batches, augmented_views
 from .checkpoint import Checkpoint
 from .encoder import Encoder
 from .engine import stack_pixels
 from .episodes import EpisodeShape
-from .finetune import Diverged, later_layers
+from .finetune import Diverged, later_layers, view_size
 from .gaussians import Gaussians
 from .meta import PRIOR_ALONE, LearntPcoc, fit_head, meta_train
 from .model import Model
@@ -49,6 +49,9 @@ class Pictures:
         places = {key: place for place, key in enumerate(spellings)}
         labels = torch.tensor([places[class_key(image.label.strip())] for image in dataset])
         return cls([_stored_copy(image) for image in dataset], labels, list(spellings.values()))
+
+    def batches(self, encoder: Encoder) -> Iterator[Batch]:
+        return augmented_batches(self.images, self.labels, view_size(encoder.spec.input_size), BATCH_SIZE)
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ def _sup_e(encoder: Encoder, pictures: Pictures, plan: Plan, report: Report) -> 
     else:
         embeddings = _embeddings(encoder, pictures, partial(report, "Class means"))
         layer = GaussianLayer.at_class_means(embeddings, pictures.labels)
-    batches = augmented_batches(pictures.images, pictures.labels, encoder.spec.input_size, BATCH_SIZE)
+    batches = pictures.batches(encoder)
     learning = list(encoder.parameters()) if plan.from_scratch else later_layers(encoder)
     pretrain(
         encoder, layer.to(encoder.mean.device), batches, learning, plan.schedule(pictures, partial(report, "Sup-E"))

@@ -12,7 +12,7 @@ from .stand_ins import Heirs, StandIns, inherit
 
 # Enough draws in all for the whitening to see the covariance.
 DRAWS, LEAST_DRAWS_A_CLASS = 1500, 4
-LIFT_ONCE_CARRIED = 0.08
+LIFT_ONCE_CARRIED = 0.05
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .encoder import Encoder, batch_norms, running_statistics
+from .folding import mixed_precision
 from .layers import watching
 from .output_layer import OutputLayer
+from .portions import Portions
 
 JITTER = 2
 
@@ -53,24 +55,31 @@ def invert(
     """`count` images spread evenly over the output layer's classes. Neither network is changed."""
     classes, size = len(output.class_ids), encoder.spec.input_size
     rows = torch.randperm(classes).repeat(count // classes + 1)[:count]
-    made = [torch.empty(0, 3, size, size, dtype=torch.uint8)]
+    made, portions = [torch.empty(0, 3, size, size, dtype=torch.uint8)], Portions(recipe.batch_size)
     encoder.eval()
-    for start in range(0, count, recipe.batch_size):
-        targets = rows[start : start + recipe.batch_size].to(output.weight.device)
-        for step, images in enumerate(_descend(encoder, output, targets, recipe), start=1):
+
+    def next_batch(at_once: int) -> Tensor:
+        start = sum(map(len, made))
+        targets = rows[start : start + at_once].to(output.weight.device)
+        for step, images in enumerate(_descend(encoder, output, targets, recipe), start=1):  # noqa: B007
             report((start + len(targets) * step / recipe.steps) / count)
-            if step == recipe.steps:
-                made.append((images * 255).round().byte().cpu())
+        return (images * 255).round().byte().cpu()
+
+    while sum(map(len, made)) < count:
+        made.append(portions.fitted(next_batch))
     return Synthetic(torch.cat(made), output.class_ids.cpu()[rows])
 
 
 def inversion_loss(encoder: Encoder, output: OutputLayer, images: Tensor, targets: Tensor, recipe: Recipe) -> Tensor:
     """images [B, 3, H, W] from 0 to 1, and the output row [B] that each should show."""
     mismatches: list[Tensor] = []
-    with watching(batch_norms(encoder), lambda layer, inputs: mismatches.append(_mismatch(layer, inputs))):
-        logits = output(encoder(images))
+    with (
+        watching(batch_norms(encoder), lambda layer, inputs: mismatches.append(_mismatch(layer, inputs.float()))),
+        mixed_precision(images.device, is_folded=False),
+    ):
+        embeddings = encoder(images).float()
     return (
-        functional.cross_entropy(logits, targets)
+        functional.cross_entropy(output(embeddings), targets)
         + recipe.feature_weight * torch.stack(mismatches).sum()
         + recipe.tv_weight * total_variation(images).mean()
         + recipe.l2_weight * images.square().sum((1, 2, 3)).mean()

@@ -46,7 +46,8 @@ def to_onnx(snapshot: Snapshot) -> bytes:
     if not classes:
         raise InvalidInput(f"The learner {about.learner} knows no class yet. Add examples first.")
     preprocessing = {
-        "steps": "Upright, RGB, reduced to `long_side` if larger (bicubic), squashed to `size` (bilinear).",
+        "steps": "Upright, RGB, reduced to `long_side` if larger (bicubic), halved by averaging while both sides stay "
+        "at least `size`, squashed to `size` (bilinear).",
         "long_side": about.stored_size,
         "size": size,
         "pixels": "uint8 [frames, size, size, 3]. The model scales and normalises them.",

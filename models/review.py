@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import torch
+
 from .answers import Answers
 from .calibration import try_on
 from .folds import in_turn
@@ -19,7 +21,19 @@ class Disagreement:
     """The probability of the likelier class."""
 
 
-def disagreements(examples: Answers, rule: str, sharpness: float) -> Iterator[Disagreement]:
+def disagreements(examples: Answers, rule: str, sharpness: float) -> list[Disagreement]:
+    """Wrong labels can outvote a right one beside them, so a head fitted without all the doubted ones may clear it."""
+    doubted = list(_doubted(examples, rule, sharpness))
+    ids = torch.tensor([one.example_id for one in doubted], dtype=torch.long)
+    hidden = torch.isin(examples.groups, examples.groups[torch.isin(examples.ids, ids)])
+    if not doubted or hidden.all():
+        return doubted
+    trial = try_on(examples, hidden, rule)
+    cleared = set(examples.ids[hidden][trial.scores.argmax(1) == trial.truth].tolist())
+    return [one for one in doubted if one.example_id not in cleared]
+
+
+def _doubted(examples: Answers, rule: str, sharpness: float) -> Iterator[Disagreement]:
     """An example that is alone in its class has nothing to agree with, and is left out."""
     class_ids = examples.labels.unique()
     for hidden in in_turn(examples):

@@ -14,13 +14,12 @@ from ..media.decode import decode_stored
 from .answers import Answers
 from .batches import augmented_batches
 from .buffer import balanced_and_diverse, highest_scoring
-from .classifier import Classifier
 from .compiled import fastest_engine
 from .drift import pull_back
 from .engine import Engine
 from .evaluate import Comparison, compare, unless_unscored
 from .features import Features
-from .finetune import Diverged, Lesson, bowll_train_step, finetune
+from .finetune import Diverged, Lesson, bowll_train_step, finetune, view_size
 from .inversion import Synthetic, invert, recipe_for
 from .likeness import thumbnail_rows
 from .model import Model
@@ -31,8 +30,6 @@ from .stand_ins import StandIns
 BATCH_SIZE = 32
 # An example that the serving version has trained on is seen this often, and a new one that many times more.
 PASSES, NEW_WEIGHT = 5, 3
-# A view is a crop, so at this share of the input size its subject is about as large as in a whole frame.
-VIEW_SHARE, SMALLEST_VIEW = 0.8, 64
 LEAST_STEPS = 60
 PAPER_LEARNING_RATE = 1e-3
 
@@ -94,7 +91,7 @@ def train(task: Task) -> tuple[Candidate | None, Comparison]:
         model = _train_step(task, engine, output, _lesson(task, engine, buffer, images, synthetic, budget))
     except Diverged:
         return None, Comparison(False, "The training diverged: its loss stopped being a number.")
-    if task.rules.train_step != "paper" and isinstance(given, Classifier) and len(unpictured):
+    if task.rules.train_step != "paper" and len(unpictured):
         pull_back(model.encoder, task.serving.encoder)
     before, after = _embed_again(task, fastest_engine(model.encoder, task.device))
     if not after.features.embedding.isfinite().all():
@@ -160,7 +157,7 @@ def _lesson(
 ) -> Lesson:
     settings, rows, size = task.settings, torch.arange(len(buffer)), engine.input_size
     if task.rules.train_step != "paper":
-        size = max(round(VIEW_SHARE * size / 16) * 16, min(size, SMALLEST_VIEW))
+        size = view_size(size)
     if settings.epochs:
         steps = settings.epochs * math.ceil(len(rows) / BATCH_SIZE)
     else:

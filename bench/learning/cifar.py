@@ -44,6 +44,7 @@ def split_cifar(
         if preset == "default":
             learner.train_and_promote()
         report(task / len(scenario.streams))
+    learner.seen = Seen(learner.seen.model, stored, device)  # the head needs no statistics from every layer
     named = learner.classify(torch.arange(len(origins), len(everything)))[0]
     values = {"accuracy": percent(named == test.labels), "labels": len(learner.answers)}
     shares = {"clean": origins == 0, "noisy": (origins > 0) & ~is_outlier, "outliers": is_outlier}

@@ -1,6 +1,6 @@
 """Every row of the learning tables, as cells that are saved as they end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -135,7 +135,7 @@ class Experiment:
         }
 
 
-def _each(names: Sequence[str] | dict[str, object], run: Callable[[str, int], Values]) -> dict[str, Cell]:
+def _each(names: Iterable[str], run: Callable[[str, int], Values]) -> dict[str, Cell]:
     def cell(name: str, seed: int, _: Report) -> Values:
         return run(name, seed)
 

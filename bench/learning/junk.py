@@ -13,10 +13,12 @@ from .photos import Photos, percent, shuffled
 
 PICTURES_OF_A_KIND = 300
 TAUGHT_ONE_IN = 5
+CONVEYOR_SHOTS = 40
+"""Of each kind, in each split."""
 
 
 def conveyor_photos(seed: int) -> Photos:
-    camera, labels = Conveyor(seed), torch.arange(len(KINDS)).repeat(80)
+    camera, labels = Conveyor(seed), torch.arange(len(KINDS)).repeat(2 * CONVEYOR_SHOTS)
     images = [camera.shot(list(KINDS)[label]).data for label in labels.tolist()]
     return Photos(images, labels, list(KINDS), *torch.arange(len(labels)).chunk(2))
 

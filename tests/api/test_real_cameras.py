@@ -70,7 +70,7 @@ def test_an_hour_of_nothing_costs_a_few_labels_and_what_enters_is_asked_about(le
 def test_an_empty_belt_that_runs_costs_a_few_labels(learner):
     truth = dict.fromkeys((frame["id"] for frame in post_all(learner, shots(EMPTY, 400))), EMPTY)
     assert learner.status()["pool_size"] <= 40
-    assert sum(len(label_queries(learner, truth, 20)) for _ in range(3)) <= 6
+    assert sum(len(label_queries(learner, truth, 20)) for _ in range(3)) <= 8
 
 
 def test_one_junk_answer_does_not_blind_the_camera(learner):

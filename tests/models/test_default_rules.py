@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from owlstream.models import calibration
 from owlstream.models.answers import Answers
 from owlstream.models.auditing import estimate, is_sampled
 from owlstream.models.buffer import balanced_and_diverse
@@ -17,6 +18,7 @@ from owlstream.models.judge import Judge
 from owlstream.models.likeness import assign_groups, duplicates, is_held_out
 from owlstream.models.looks import fit_look
 from owlstream.models.query import pick_by_coverage
+from owlstream.models.review import disagreements
 
 DIMENSIONS = 128
 CENTRES = torch.randn(13, DIMENSIONS, generator=torch.Generator().manual_seed(0))
@@ -148,7 +150,7 @@ class TestPromotion:
         assert not self.compared(1, 8).better and not self.compared(0.6, 0.6).better
 
     def test_wider_leads_decide_when_both_are_nearly_always_right(self):
-        found = self.compared(2.2, 0.6)
+        found = self.compared(2, 0.6)
         assert found.better and found.scores.serving_accuracy == found.scores.accuracy == 1
         assert not self.compared(0.6, 0.3).better, "there was nothing left to gain"
 
@@ -170,6 +172,26 @@ def test_a_tenth_of_the_labels_wrong_costs_little():
         for given in (labels, noisy)
     )
     assert clean > 0.8 and misled > clean - 0.05
+
+
+def test_only_the_wrong_labels_are_doubted():
+    labels = [0] * 40 + [1] * 40
+    seen = features(labels)
+    seen.embedding[40:44] = features([0] * 4).embedding
+    assert sorted(one.example_id for one in disagreements(answers(labels, seen), "default", 20)) == [40, 41, 42, 43]
+
+
+def test_a_calibration_scores_no_more_examples_as_they_grow(monkeypatch):
+    scored, fit = [], calibration.fit_scales
+
+    def counting(trials, *more):
+        scored.extend(len(trial.truth) for trial in trials)
+        return fit(trials, *more)
+
+    monkeypatch.setattr(calibration, "fit_scales", counting)
+    monkeypatch.setattr(calibration, "MOST_SCORED", 30)
+    judge_of(answers(list(range(4)) * 200))
+    assert 15 <= min(scored) <= max(scored) <= 30
 
 
 def test_the_pool_teaches_the_head_what_does_not_matter():

@@ -4,13 +4,14 @@ import random
 
 import pytest
 import torch
+from torch import nn
 from torch.nn import functional
 
 from owlstream.bench.offline import OfflineLearner, Seen
 from owlstream.contract.errors import InvalidInput
 from owlstream.contract.settings import LearnerSettings
 from owlstream.models import gate as gating
-from owlstream.models.encoder import pretrained_encoder, untrained_encoder
+from owlstream.models.encoder import Encoder, pretrained_encoder, untrained_encoder
 from owlstream.models.engine import Engine
 from owlstream.models.folding import folded
 from owlstream.models.model import Model
@@ -44,6 +45,17 @@ def test_a_folded_network_has_the_same_outputs_and_gradients(backbone):
     gradients = [torch.autograd.grad(output.square().sum(), first)[0].flatten() for output in outputs]
     torch.testing.assert_close(*outputs, atol=2e-2, rtol=1e-2)
     assert functional.cosine_similarity(*gradients, dim=0) > 0.999
+
+
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(3, 1, 1), (5, 2, 2), (3, 2, 0), ((1, 7), (2, 1), (0, 3))])
+def test_gradients_pass_through_fixed_depthwise_filters_unchanged(kernel, stride, padding):
+    filters, norm = nn.Conv2d(6, 6, kernel, stride, padding, groups=6), nn.BatchNorm2d(6)
+    network = nn.Sequential(nn.Conv2d(3, 6, 1), filters, norm, nn.Tanh(), nn.AdaptiveAvgPool2d(2), nn.Flatten())
+    plain, images = Encoder(untrained_encoder("conv4").spec, network), torch.rand(2, 3, 12, 15)
+    filters.weight.requires_grad = norm.weight.requires_grad = False
+    twin, learning = folded(plain), [network[0].weight, norm.bias]
+    assert twin is not plain
+    torch.testing.assert_close(*(torch.autograd.grad(each(images).square().sum(), learning) for each in (plain, twin)))
 
 
 def test_fifty_recalibrations_do_not_narrow_the_gate(encoder):

@@ -146,7 +146,7 @@ def test_a_data_set_that_cannot_be_pretrained_on_is_refused(labels, reason):
 
 
 def test_the_benchmark_runs_every_stage_for_both_starts(tmp_path):
-    for label, colour in enumerate(["red", "green", "blue", "yellow"]):
+    for label, colour in enumerate(["red", "green", "blue", "yellow", "white"]):
         for split in ("train", "test"):
             (folder := tmp_path / split / str(label)).mkdir(parents=True)
             for number in range(8):
@@ -162,6 +162,6 @@ def test_the_benchmark_runs_every_stage_for_both_starts(tmp_path):
 
     cells = json.loads((tmp_path / "own-model.json").read_text())["cells"]
     values = {name: seeds[0]["values"] for name, seeds in cells.items()}
-    assert len(values) == 10
+    assert len(values) == 11
     assert values["Plain classifier, uploaded"]["new"] == 0
     assert min(values["Checkpoint, trained"][measure] for measure in ("old", "new")) > 75

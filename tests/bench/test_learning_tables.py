@@ -1,0 +1,72 @@
+"""`owlstream bench learning` from end to end, on generated pictures and a tiny network."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from typer.testing import CliRunner
+
+from owlstream.bench.learning import cifar, entering, grocery, junk, peers, tables
+from owlstream.bench.learning.photos import calibration_error
+from owlstream.cli.main import app
+from owlstream.media.faults import to_image
+from owlstream.models import train
+from owlstream.models.encoder import untrained_encoder
+
+COLOURS = [*itertools.product((50, 200), repeat=3), (125, 125, 125), (125, 50, 200)]
+
+
+def write_blotches(folder, counts):
+    rng = np.random.default_rng(0)
+    for (split, count), (label, colour) in itertools.product(counts.items(), enumerate(COLOURS)):
+        (folder / split / str(label)).mkdir(parents=True)
+        for row in range(count):
+            to_image(rng.normal(colour, 40, (4, 4, 3))).resize((32, 32)).save(
+                folder / split / str(label) / f"{row}.png"
+            )
+    return str(folder)
+
+
+def write_backbone(folder):
+    torch.manual_seed(0)
+    encoder = untrained_encoder("conv4")
+    torch.optim.swa_utils.update_bn([torch.rand(64, 3, 1, 1).expand(-1, -1, 32, 32)], encoder)
+    save_file(encoder.network.state_dict(), folder / "model.safetensors")
+    (folder / "config.json").write_text('{"architecture": "conv4"}')
+    return str(folder)
+
+
+def test_the_calibration_error_on_a_worked_example():
+    confidence, right = torch.tensor([0.9, 0.9, 0.9, 0.9, 0.3]), torch.tensor([1, 1, 0, 0, 1]).bool()
+    assert calibration_error(confidence, right) == pytest.approx(4 / 5 * 0.4 + 1 / 5 * 0.7)
+
+
+def test_every_table_is_filled(tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "CPU_BUDGET", train.Budget(2, 2, 1, 2))
+    monkeypatch.setattr(entering, "VIEWS", 2)
+    monkeypatch.setattr(junk, "PICTURES_OF_A_KIND", 4)
+    monkeypatch.setattr(junk, "CONVEYOR_SHOTS", 25)
+    monkeypatch.setattr(cifar, "LABELS_A_TASK", 10)
+    monkeypatch.setattr(cifar, "QUERIES_A_ROUND", 10)
+    monkeypatch.setattr(peers, "FINE_TUNE_EPOCHS", 2)
+    for module in (grocery, peers, tables):
+        monkeypatch.setattr(module, "LABEL_COUNTS", (20, 40))
+        monkeypatch.setattr(module, "REPORTED", (20, 40))
+    data = write_blotches(tmp_path / "data", {"train": 25, "test": 4})
+    options = ["--cifar", data, "--outliers", data, "--backbone", write_backbone(tmp_path), "--out", str(tmp_path)]
+
+    CliRunner().invoke(app, ["bench", "learning", data, *options, "--seed", "0"], catch_exceptions=False)
+
+    def ours(table, row="owlstream"):
+        return json.loads((tmp_path / "learning" / f"{table}.json").read_text())["cells"][row][0]["values"]
+
+    assert {file.stem for file in (tmp_path / "learning").glob("*.md")} == set(tables.TABLES)
+    assert (tmp_path / "learning" / "queried.png").exists()
+    for table in ("every-label", "wrong-labels", "trained", "in-groups"):
+        assert ours(table)["accuracy"] > 80
+    assert min(ours("wrong-labels")["found"], ours("queried")["40"], ours("novelty")["auroc"]) > 70
+    assert ours("gate", "Plain conveyor")["unseen"] < 50
+    assert ours("split-cifar", "`default`, noise and outliers")["labels"] <= 60

@@ -1,0 +1,108 @@
+"""Training where memory is short, and on CUDA beside the CPU."""
+
+import itertools
+import random
+from contextlib import nullcontext
+
+import pytest
+import torch
+from torch.nn import functional
+
+from owlstream.bench.offline import OfflineLearner, Seen
+from owlstream.contract.settings import LearnerSettings
+from owlstream.models import finetune as finetuning
+from owlstream.models.encoder import pretrained_encoder, untrained_encoder
+from owlstream.models.finetune import Lesson, bowll_train_step, finetune
+from owlstream.models.inversion import Recipe, Synthetic, inversion_loss, invert
+from owlstream.models.model import Model
+from owlstream.models.output_layer import CosineLayer
+from support.pictures import shots
+from support.servers import SMALL
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+LABELS = torch.arange(3).repeat(4)
+PIXELS = torch.randint(256, (12, 3, 32, 32), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+
+
+def networks(room=None, device="cpu"):
+    """An encoder that runs out of memory on more than `room` frames, and a layer for it."""
+    torch.manual_seed(0)
+    encoder = untrained_encoder("conv4")
+    torch.optim.swa_utils.update_bn([PIXELS / 255], encoder)
+    output = CosineLayer(torch.randn(3, 64), torch.zeros(3), torch.arange(3))
+
+    def check(_, inputs):
+        if room is not None and len(inputs[0]) > room:
+            raise torch.OutOfMemoryError
+
+    encoder.network[-1].register_forward_pre_hook(check)
+    return encoder.eval().to(device), output.to(device)
+
+
+def lesson(steps):
+    return Lesson(itertools.repeat((PIXELS, LABELS)), Synthetic(PIXELS[:6].flip(2), LABELS[:6]), steps)
+
+
+def embeddings_after_the_train_step(room=None, device="cpu"):
+    encoder, output = networks(room, device)
+    finetune(encoder, output, lesson(10))
+    return torch.cat([encoder(one.to(device) / 255).detach().cpu() for one in PIXELS.split(1)])
+
+
+@pytest.mark.parametrize("room", [5, 1])
+def test_the_train_step_learns_the_same_in_smaller_portions(room, monkeypatch):
+    monkeypatch.setattr(finetuning, "mixed_precision", lambda device: nullcontext())
+    whole = embeddings_after_the_train_step()
+    assert (whole - networks()[0](PIXELS / 255)).abs().max() > 0.1
+    torch.testing.assert_close(embeddings_after_the_train_step(room), whole, atol=5e-3, rtol=0)
+
+
+def test_the_papers_train_step_goes_on_in_smaller_portions():
+    encoder, output = networks(room=6)
+    bowll_train_step(encoder, output, lesson(30), torch.optim.Adam(encoder.parameters(), 3e-3))
+    assert torch.equal(output(encoder.train()(PIXELS[:6] / 255)).argmax(1), LABELS[:6])
+
+
+def test_inversion_makes_every_image_in_smaller_batches():
+    made = invert(*networks(room=2), 7, Recipe(2, batch_size=8))
+    assert len(made.images) == 7 and sorted(made.labels.bincount().tolist()) == [2, 2, 3]
+
+
+def test_no_room_for_one_frame_is_an_error():
+    with pytest.raises(torch.OutOfMemoryError):
+        invert(*networks(room=0), 2, Recipe(2))
+
+
+@needs_cuda
+def test_the_inversion_loss_and_its_slope_on_cuda_match_the_cpus():
+    losses, slopes = [], []
+    for device in ("cpu", "cuda"):
+        images = (PIXELS.to(device) / 255).requires_grad_()
+        loss = inversion_loss(*networks(device=device), images, LABELS.to(device), Recipe(1))
+        losses.append(loss.item())
+        slopes.append(torch.autograd.grad(loss, images)[0].flatten().cpu())
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)
+    assert functional.cosine_similarity(*slopes, dim=0) > 0.8
+
+
+@needs_cuda
+def test_the_train_step_on_cuda_matches_the_cpus():
+    on_cpu, on_cuda = (embeddings_after_the_train_step(device=device) for device in ("cpu", "cuda"))
+    assert functional.cosine_similarity(on_cpu, on_cuda).min() > 0.95
+
+
+@needs_cuda
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_version_trained_on_cuda_embeds_alike_on_the_cpu(preset):
+    torch.manual_seed(0)
+    random.seed(0)
+    images, rows = shots("gear", 20) + shots("crate", 20), torch.arange(40)
+    learner = OfflineLearner(Seen(Model(pretrained_encoder(**SMALL)), images, torch.device("cuda")), preset)
+    learner.settings = LearnerSettings(epochs=5, inversion_images=4, inversion_steps=4)
+    learner.answer(rows, rows // 20)
+    candidate = learner.train()[0]
+
+    on_cpu = Seen(Model.from_bytes(candidate.model.to_bytes()), images, torch.device("cpu"))[rows].embedding
+
+    assert functional.cosine_similarity(candidate.examples.features.embedding, on_cpu).min() > 0.98
+    assert not torch.allclose(on_cpu, learner.answers.features.embedding, atol=0.01)
