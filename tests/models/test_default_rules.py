@@ -71,13 +71,38 @@ def test_one_correction_decides_its_own_picture_against_a_large_class():
     assert judge_of(as_new_class).judge(mistaken, NAMES)[0].class_id == 2
 
 
-def test_confidence_matches_accuracy_where_classes_overlap():
-    labels = list(range(8)) * 60
-    judge = judge_of(answers(labels, features(labels, noise=5)))
-    found = judge.judge(features(labels * 3, noise=5), NAMES)
-    accuracy = sum(one.top[0].class_id == label for one, label in zip(found, labels * 3, strict=True)) / len(found)
-    assert 0.4 < accuracy < 0.9
-    assert sum(one.confidence for one in found) / len(found) == pytest.approx(accuracy, abs=0.06)
+def confidence_and_accuracy(burst):
+    """Of new frames, where classes overlap and each `burst` of frames shares its place and light."""
+
+    def taken(labels):
+        found = features(labels, noise=3)
+        found.embedding.add_(3 * torch.randn(len(labels) // burst, DIMENSIONS).repeat_interleave(burst, dim=0))
+        return found
+
+    labels = torch.arange(8).repeat_interleave(60)
+    judge, later = judge_of(answers(labels.tolist(), taken(labels))), labels.repeat(5)
+    confidence, named = judge.classify(taken(later).embedding)[0].max(1)
+    return float(confidence.mean()), float((named == later).float().mean())
+
+
+def test_confidence_matches_tomorrows_accuracy_when_examples_come_in_bursts():
+    confidence, accuracy = confidence_and_accuracy(burst=5)
+    assert 0.3 < accuracy < 0.9 and confidence == pytest.approx(accuracy, abs=0.08)
+
+
+def test_confidence_errs_toward_caution_when_examples_are_independent():
+    confidence, accuracy = confidence_and_accuracy(burst=1)
+    assert accuracy - 0.2 < confidence < accuracy < 0.9
+
+
+def test_the_same_examples_get_the_same_scales_in_any_order():
+    labels, order = torch.arange(4).repeat(12), torch.randperm(48)
+    seen = features(labels, noise=2)
+    first, second = (
+        vars(judge_of(answers(labels[rows].tolist(), seen[rows])).calibration.scales)
+        for rows in (order.sort()[0], order)
+    )
+    assert first == pytest.approx(second, abs=1e-4)
 
 
 def test_a_judge_that_caught_up_equals_one_built_afresh():
