@@ -10,6 +10,7 @@ from ..client.spool import Spool
 from ..contract.errors import InvalidInput, Unauthenticated
 from ..contract.learners import DEFAULT_LEARNER
 from ..store.settings import Settings
+from .data_folder import DATABASE_ELSEWHERE
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -23,6 +24,10 @@ def url_of(settings: Settings) -> str:
 def announced(settings: Settings) -> Iterator[None]:
     """Lets client commands find this service without being told its folder."""
     (settings.data_dir / "url").write_text(url_of(settings))
+    if settings.database_url:
+        (settings.data_dir / DATABASE_ELSEWHERE).touch()
+    else:
+        (settings.data_dir / DATABASE_ELSEWHERE).unlink(missing_ok=True)
     link = _links() / str(os.getpid())
     with suppress(OSError):  # a service account may have no home
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -43,11 +48,25 @@ def read_if_there(file: Path) -> str | None:
     return file.read_text().strip() if file.is_file() else None
 
 
+def database_in_use(data_dir: Path | None) -> str | Path:
+    """Never a leftover file, in place of the database of the service that is meant."""
+    if not data_dir and (named := Settings().database_url):
+        return named
+    settings, url, own_url = _located(data_dir)
+    if url not in ("", own_url) and not data_dir and "data_dir" not in Settings().model_fields_set:
+        raise InvalidInput(
+            "This reads the database itself, and OWLSTREAM_URL names a service that was not found on this machine. "
+            "Give its --data-dir, or set OWLSTREAM_DATABASE_URL."
+        )
+    if not settings.database_url and (settings.data_dir / DATABASE_ELSEWHERE).exists():
+        raise InvalidInput(f"{settings.data_dir} was last served with OWLSTREAM_DATABASE_URL. Set it here too.")
+    if isinstance(database := settings.database, Path) and not database.is_file():
+        raise InvalidInput(f"{settings.data_dir} holds no database. Give --data-dir, or set OWLSTREAM_DATABASE_URL.")
+    return database
+
+
 def connect(learner: str = DEFAULT_LEARNER, data_dir: Path | None = None, spool: Spool | None = None) -> Client:
-    settings, url = Settings(), os.environ.get("OWLSTREAM_URL", "").rstrip("/")
-    if data_dir or "data_dir" not in settings.model_fields_set:
-        settings.data_dir = data_dir or _served_folder(url) or settings.data_dir
-    own_url = read_if_there(settings.data_dir / "url") or url_of(settings)
+    settings, url, own_url = _located(data_dir)
     key = os.environ.get("OWLSTREAM_KEY")
     if not key and url in ("", own_url):  # this machine's key goes to no other
         key = read_if_there(key_file(settings))
@@ -58,6 +77,14 @@ def connect(learner: str = DEFAULT_LEARNER, data_dir: Path | None = None, spool:
             "No service was found here. Start `owlstream serve`, or set OWLSTREAM_URL and OWLSTREAM_KEY."
         )
     return Client(url or own_url, key, learner, spool=spool)
+
+
+def _located(data_dir: Path | None) -> tuple[Settings, str, str]:
+    """The settings with the folder that is meant, the URL that was asked for if any, and that folder's URL."""
+    settings, url = Settings(), os.environ.get("OWLSTREAM_URL", "").rstrip("/")
+    if data_dir or "data_dir" not in settings.model_fields_set:
+        settings.data_dir = data_dir or _served_folder(url) or settings.data_dir
+    return settings, url, read_if_there(settings.data_dir / "url") or url_of(settings)
 
 
 def _links() -> Path:

@@ -23,11 +23,14 @@ app = typer.Typer(
 
 def _register_full_install() -> None:
     from . import (
+        backups,
         bench_bowll,
         bench_console,
+        bench_faults,
         bench_learning,
         bench_loop,
         bench_pcoc,
+        bench_speed,
         demo,
         exporting,
         importing,
@@ -36,10 +39,10 @@ def _register_full_install() -> None:
         upload,
     )
 
-    for commands in (serving, demo, importing, exporting, pretrain, upload):
+    for commands in (serving, demo, importing, exporting, backups, pretrain, upload):
         commands.register(app)
     bench = typer.Typer(help="Measure the product, and run the papers' experiments.", no_args_is_help=True)
-    for experiments in (bench_learning, bench_loop, bench_console, bench_bowll, bench_pcoc):
+    for experiments in (bench_learning, bench_loop, bench_speed, bench_faults, bench_console, bench_bowll, bench_pcoc):
         experiments.register(bench)
     app.add_typer(bench, name="bench")
 

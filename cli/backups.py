@@ -1,0 +1,94 @@
+"""`owlstream backup` and `restore`. Both work on the database itself, and need no running service."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+from sqlalchemy import make_url
+
+from ..contract.errors import Conflict, InvalidInput
+from ..migrations import archive, backups
+from ..migrations.upgrade import refuse_newer
+from ..store.database import Database
+from .console import say
+from .data_folder import make_private
+from .local import database_in_use
+from .progress import counting
+from .serving import DataDir, settings_with
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="Where to write it.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Replace an earlier backup, once this is whole.")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Save every learner, example, model and key to one file, even while serving.
+
+    Example: owlstream backup monday.zip
+    """
+    location = database_in_use(data_dir)
+    with _naming_file_errors():
+        if file.exists() and (file.stat().st_size or not file.is_file()):
+            if not replace:
+                raise Conflict(f"{file} exists already. Choose another name, or pass --replace.")
+            if not archive.is_backup(file):
+                raise Conflict(f"{file} is not a backup, so it is not replaced. Choose another name.")
+        with _appearing_whole(file.resolve()) as draft:
+            manifest = backups.back_up(Database(location), draft)
+    say(f"Backed up {_in_words(manifest)} from {_shown(location)} to {file} ({file.stat().st_size / 1e6:,.1f} MB).")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="From `owlstream backup`.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Fill a new data folder, or the empty database at OWLSTREAM_DATABASE_URL, from a backup.
+
+    Example: owlstream restore monday.zip --data-dir ./restored
+    """
+    location = settings_with(data_dir).database
+    with _naming_file_errors(), archive.verified(file) as (opened, manifest):
+        refuse_newer(manifest.schema_revision, str(file))
+        with counting("Restoring", sum(table.rows for table in manifest.tables.values())) as advance:
+            backups.restore(Database(location), opened, manifest, advance)
+        if isinstance(location, Path):
+            make_private(location.parent)
+    say(f"Restored {_in_words(manifest)}, as of {manifest.made_at:%Y-%m-%d %H:%M} UTC, into {_shown(location)}.")
+
+
+@contextmanager
+def _appearing_whole(file: Path) -> Iterator[IO[bytes]]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".owlstream-backup-", dir=file.parent) as drafts:
+        (path := Path(drafts, file.name)).touch(mode=0o600)
+        with path.open("wb") as draft:
+            yield draft
+            draft.flush()
+            os.fsync(draft.fileno())
+        path.replace(file)
+
+
+@contextmanager
+def _naming_file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(f"{error.filename or 'The file'} cannot be used: {error.strerror}.") from error
+
+
+def _in_words(manifest: archive.Manifest) -> str:
+    counts = {"learner": manifest.tables["learners"].rows, "picture": manifest.tables["images"].rows}
+    return " and ".join(f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items())
+
+
+def _shown(location: str | Path) -> str:
+    return str(location if isinstance(location, Path) else make_url(location).set(query={}))  # hides the password
+
+
+def register(app: typer.Typer) -> None:
+    for command in (backup, restore):
+        app.command()(command)
