@@ -29,8 +29,8 @@ from ..runs import Report, Values
 from .grocery import LABEL_COUNTS, QUERIES_A_ROUND, REPORTED, label_curve
 from .photos import Photos, calibration_error, novelty_auroc, percent
 
-# The best of 1, 10, 100 and 1,000, and of 1, 3 and 10, on a part of the grocery training split.
-INVERSE_PENALTY, NEIGHBOURS = 100, 1
+# The best of 1, 10, 100 and 1,000, and of 1, 3 and 10, on a third of the grocery training split hidden from the rest.
+INVERSE_PENALTY, NEIGHBOURS = 1000, 1
 CLASSIFIERS = {
     "Logistic regression": lambda: LogisticRegression(C=INVERSE_PENALTY, max_iter=300),
     "Nearest neighbour": lambda: KNeighborsClassifier(NEIGHBOURS),
