@@ -64,7 +64,7 @@ def test_adding_examples_is_safe_to_repeat_and_reports_bad_files(learner):
     assert add() == first and learner.status()["examples"] == 2
     ok(learner.http.delete(f"examples/{first['examples'][0]['id']}"))
     again = learner.http.post("examples?label=Gear", files=as_files(GEARS[:1]), headers={"Idempotency-Key": "import-1"})
-    assert "new key" in refusal(again, 409)
+    assert "a new one" in refusal(again, 409)
     assert "not empty" in refusal(learner.http.post("examples?label=%20", content=GEARS[0]), 422)
     assert "label" in refusal(learner.http.post("examples", content=GEARS[0]), 422)
     refusal(learner.http.post("examples?label=ghost", files=as_files([b"broken"])), 422)

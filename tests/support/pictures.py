@@ -5,6 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
+from owlstream.bench.faults.pictures import SIDES, blotches_lit_from
 from owlstream.media.conveyor import Conveyor
 from owlstream.media.faults import to_image
 
@@ -23,18 +24,9 @@ def black():
     return encode(Image.new("RGB", (256, 256)))
 
 
-SIDES = ("top", "bottom")
-
-
 def lit_from(side, count, seed=0):
-    """Random blotches, brighter at the top or the bottom. A pretrained network sees the blotches, and must train
-    to see the light, which no crop or mirroring changes."""
     rng = np.random.default_rng([seed, SIDES.index(side)])
-    slope = np.linspace(-20, 20, 64)[:, None, None] * (1 if side == "top" else -1)
-    blotches = (
-        to_image(rng.normal(128, 50, (8, 8, 3))).resize((64, 64), Image.Resampling.BICUBIC) for _ in range(count)
-    )
-    return [encode(to_image(np.asarray(image) - slope), "PNG") for image in blotches]
+    return [encode(blotches_lit_from(side, rng), "PNG") for _ in range(count)]
 
 
 def checkerboard():

@@ -1,0 +1,36 @@
+"""A backbone of under half a megabyte that needs no download."""
+
+from functools import cache
+
+import safetensors.torch
+import torch
+
+from owlstream.media.conveyor import KINDS
+from owlstream.media.decode import decode
+from owlstream.models.encoder import batch_norms, untrained_encoder
+from owlstream.models.engine import stack_pixels
+
+from .pictures import shots
+
+
+@cache
+@torch.no_grad()
+def tiny_weights():
+    """Conv-4, random but for its statistics, which tells colours apart. Rounded, so that it compresses."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        encoder = untrained_encoder("conv4")
+    for parameter in encoder.parameters():
+        parameter.copy_((parameter * 40).round() / 40)
+    for layer in batch_norms(encoder):
+        layer.momentum = 1
+    pixels = stack_pixels([decode(shots(kind, 1, seed)[0]) for seed, kind in enumerate(KINDS)], 32)
+    encoder.network[-1].bias -= encoder.train()(pixels / 255).mean(0)
+    return {name: tensor.contiguous() for name, tensor in encoder.network.state_dict().items()}
+
+
+def tiny_backbone(folder):
+    folder.mkdir()
+    (folder / "config.json").write_text('{"architecture": "conv4"}')
+    safetensors.torch.save_file(tiny_weights(), folder / "model.safetensors")
+    return str(folder)
