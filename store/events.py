@@ -36,7 +36,7 @@ class Position(NamedTuple):
 def run_publishing(client: Any, learner_id: str, script: str, *values: str | float) -> Any:
     """Runs Lua that may call `publish`. Its own values start at ARGV[4]. An async client's result is awaitable."""
     arguments = [redis_prefix(learner_id), now().timestamp(), KEPT_EVENTS, *values]
-    return client.register_script(_PREAMBLE + script)(args=arguments)
+    return client.eval(_PREAMBLE + script, 0, *arguments)
 
 
 def publish_once(stores: Stores, learner_id: str, token: str, details: Mapping[str, Any]) -> None:
