@@ -45,6 +45,7 @@ app.conf.update(
     worker_disable_prefetch=True,
     worker_proc_alive_timeout=120,
     worker_enable_remote_control=False,
+    worker_cancel_long_running_tasks_on_connection_loss=True,  # only those acknowledged late; unset, Celery warns
 )
 
 

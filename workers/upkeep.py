@@ -1,9 +1,12 @@
 """Short jobs that keep derived state current: calibration, eviction and the pool's features."""
 
+import time
 from contextlib import suppress
 from functools import cache
 
-from ..contract.errors import NotFound
+from redis import RedisError
+
+from ..contract.errors import NotFound, Unavailable
 from ..store import calibrating, learners
 from ..store.due import due
 from ..store.loading import Loaded, Loader
@@ -13,6 +16,7 @@ from ..store.stores import Stores
 
 # Then the worker turns to other learners, and the next tick sends the rest.
 EMBEDDED_A_TURN, EMBEDDED_AT_ONCE = 512, 64
+REST_AFTER_FAILURE = 30
 
 
 class _Memory:
@@ -28,10 +32,22 @@ class _Memory:
 
 
 _memory = cache(_Memory)
+_resting_until: dict[str, float] = {}
 
 
 def keep_up(stores: Stores, learner_name: str) -> None:
-    with suppress(NotFound):
+    """A job that fails is still due, and would take the worker from the other learners twice a second."""
+    if time.monotonic() < _resting_until.get(learner_name, 0):
+        return
+    try:
+        _do_what_is_due(stores, learner_name)
+    except Exception:
+        _resting_until[learner_name] = time.monotonic() + REST_AFTER_FAILURE
+        raise
+
+
+def _do_what_is_due(stores: Stores, learner_name: str) -> None:
+    with suppress(NotFound, Unavailable, RedisError):  # the tick reports an outage
         with stores.sql.read() as session:
             work = due(stores, session, learners.find(session, learner_name))
         if not work.upkeep:
