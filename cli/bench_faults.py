@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..bench.faults.rig import Rig
 
 MOST_SHOWN = 20
+Count = Annotated[int | None, typer.Option("--faults", min=1, max=500, help="For each shape.", show_default="a round")]
 
 
 class Shape(StrEnum):
@@ -24,12 +25,11 @@ class Shape(StrEnum):
 
 def faults(
     shapes: Annotated[list[Shape] | None, typer.Option("--shape", help="Machines.", show_default="both")] = None,
-    count: Annotated[
-        int | None,
-        typer.Option("--faults", min=1, max=500, help="For each shape.", show_default="one round of every kind"),
-    ] = None,
+    count: Count = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    skip: Annotated[int, typer.Option(min=0, help="Go on from a run that ended after this many.")] = 0,
     only: Annotated[list[str] | None, typer.Option(help="Only the kinds whose name holds this.")] = None,
+    compiled: Annotated[bool, typer.Option("--compiled", help="Use OpenVINO, as `serve` does. Slower.")] = False,
     sabotage: Annotated[bool, typer.Option("--sabotage", help="Break the product, to see the checks fail.")] = False,
     out: Annotated[Path, typer.Option(help="For figures and logs. Its runs are added up.")] = Path("results/faults"),
 ) -> None:
@@ -37,7 +37,7 @@ def faults(
 
     Example: owlstream bench faults --shape one --faults 10 --only Redis
     """
-    from ..bench.faults.kinds import KINDS
+    from ..bench.faults.kinds import KINDS, plan, possible
     from ..bench.faults.report import tables
     from ..bench.faults.run import Outcome, rigged
 
@@ -45,30 +45,32 @@ def faults(
     wanted = [name for name in KINDS if not only or any(part.lower() in name.lower() for part in only)]
     if not wanted:
         raise InvalidInput(f"No kind of fault matches --only. They are: {'; '.join(KINDS)}.")
-    passed = True
     for shape in shapes or Shape:
-        name = f"{shape}-{'sabotage' if sabotage else seed}"
-        say(f"Starting the shape `{shape}`, with its logs in {out / name}.")
-        with rigged(shape.value, seed, out.resolve() / name, find_server()) as rig:
-            passed &= _sabotage(rig) if sabotage else _inject(rig, wanted, count, out / f"{name}.json")
+        run = out.resolve() / (f"{shape}-sabotage" if sabotage else f"{shape}-seed{seed}-from{skip + 1}")
+        say(f"Starting the shape `{shape}`, with its logs in {run}.")
+        with rigged(shape.value, seed, run, find_server(), compiled) as rig:
+            if left_out := [name for name in wanted if name not in possible(rig.site)]:
+                say(f"Left out, for want of PostgreSQL or of the right to mount a tmpfs: {'; '.join(left_out)}.")
+            names = plan([name for name in wanted if name not in left_out], seed, count)
+            passed = _sabotage(rig) if sabotage else _inject(rig, names, skip, run.with_suffix(".json"))
+        if not passed:
+            break
     if not sabotage:
         for table in tables([Outcome.model_validate_json(file.read_text()) for file in sorted(out.glob("*.json"))]):
             console.print(table, "")
     raise typer.Exit(0 if passed else 1)
 
 
-def _inject(rig: "Rig", wanted: list[str], count: int | None, file: Path) -> bool:
-    from ..bench.faults.kinds import plan, possible
+def _inject(rig: "Rig", names: list[str], skip: int, file: Path) -> bool:
     from ..bench.faults.run import run_faults
 
-    if not rig.site.disk.can_fill:
-        say("No disk will be filled: that needs the right to mount a tmpfs.")
-    names = plan([name for name in possible(rig.site) if name in wanted], rig.calls.seed, count)
-    outcome = run_faults(rig, names, lambda fault: say(f"{rig.ledger.during}: recovered in {fault.recovery_seconds} s"))
+    outcome = run_faults(rig, names[skip:], lambda fault: say(f"{fault.kind}: recovered in {fault.recovery_seconds} s"))
     file.write_text(outcome.model_dump_json(indent=2))
     for finding in outcome.findings[:MOST_SHOWN]:
         say(f"BROKEN in {finding.during}. {finding.promise}: {finding.what}")
-    return not outcome.findings
+    if (done := skip + len(outcome.faults)) < len(names):
+        say(f"It ended after {done} of {len(names)} faults. To go on, add --shape {rig.site.shape} --skip {done}.")
+    return not outcome.findings and done >= len(names)
 
 
 def _sabotage(rig: "Rig") -> bool:

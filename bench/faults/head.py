@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 from ...models.answers import Answers
+from ...models.compiled import fastest_engine
 from ...models.engine import Engine
 from ...models.judge import Judge
 from ...models.snapshot import Snapshot
@@ -16,7 +17,6 @@ from .ledger import JUNK, Promise
 from .pictures import picture
 
 PROBES = 16
-# The reference engine and the compiled one round differently.
 FEATURE_TOLERANCE, PROBABILITY_TOLERANCE = 0.01, 0.01
 
 
@@ -31,7 +31,7 @@ def check_head(calls: Calls) -> None:
     class_ids = {class_["name"]: class_["id"] for class_ in calls.listed("classes")}
     names = {id_: name for name, id_ in class_ids.items()}
     snapshots = [_snapshot(calls, replica) for replica in range(len(calls.site.replicas))]
-    engine = Engine(snapshots[0].encoder, torch.device("cpu"))
+    engine = (fastest_engine if calls.site.compiled else Engine)(snapshots[0].encoder, torch.device("cpu"))
     rebuilt = Answers.of(
         engine.measure_stored([picture(calls.seed, ref) for _, ref, _ in examples]),
         [(id_, class_ids.get(label, 0), id_, False, 0) for id_, _, label in examples],

@@ -17,10 +17,12 @@ _wrapped: list[tuple[str, str, Around]] = []
 _folder = Path()
 
 
-def install(folder: str) -> None:
+def install(folder: str, compiled: bool) -> None:
     global _folder
     _folder = Path(folder)
     sys.meta_path.insert(0, _Wrapping())
+    if not compiled:  # as where it is not installed; compiling takes longer than a training here
+        sys.modules["openvino"] = None  # type: ignore[assignment]
 
 
 class _Wrapping:

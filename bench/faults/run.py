@@ -36,17 +36,17 @@ class Outcome(BaseModel):
 
 
 @contextmanager
-def rigged(shape: Shape, seed: int, logs: Path, redis_program: str) -> Iterator[Rig]:
+def rigged(shape: Shape, seed: int, logs: Path, redis_program: str, compiled: bool = False) -> Iterator[Rig]:
     logs.mkdir(parents=True, exist_ok=True)
     with ExitStack() as cleanup:
-        rig = Rig(Site(shape, logs, redis_program, cleanup), seed)
+        rig = Rig(Site(shape, logs, redis_program, compiled, cleanup), seed)
         cleanup.callback(rig.calls.http.close)
         recover(rig)
         yield rig
 
 
 def run_faults(rig: Rig, names: Sequence[str], tell: Callable[[Injected], object] = lambda _: None) -> Outcome:
-    """It ends early if the service does not recover."""
+    """It ends early if the service does not recover, or on Ctrl-C."""
     injected, ledger = list[Injected](), rig.ledger
     try:
         for start in range(0, len(names), FAULTS_A_HEAD_CHECK):
@@ -58,6 +58,8 @@ def run_faults(rig: Rig, names: Sequence[str], tell: Callable[[Injected], object
             check_everything(rig.calls)
             check_head(rig.calls)
         check_pictures(rig.calls)
+    except KeyboardInterrupt:
+        pass  # each fault so far has been checked
     except Exception as error:  # whatever it was, the run has failed, and what it saw so far must be reported
         ledger.expect(False, Promise.recovery, f"{type(error).__name__}: {error}")
     return Outcome(

@@ -24,7 +24,7 @@ Shape = Literal["one", "many"]
 LEASE = 5
 SETTINGS: dict[str, Any] = {
     "backbone": "resnet18.a1_in1k",
-    "input_size": 32,
+    "input_size": 40,
     "training_lease": LEASE,
     "body_timeout": 3,
 }
@@ -49,10 +49,11 @@ def frozen(processes: Sequence[psutil.Process]) -> Iterator[None]:
 class Site:
     """`owlstream serve`; or two `api` and two `worker`, of which the first of each reach PostgreSQL through `link`."""
 
-    def __init__(self, shape: Shape, logs: Path, redis_program: str, cleanup: ExitStack) -> None:
+    def __init__(self, shape: Shape, logs: Path, redis_program: str, compiled: bool, cleanup: ExitStack) -> None:
+        self.compiled = compiled
         self.shape, self.disk, self.restarting = shape, Disk(), threading.Lock()
         cleanup.callback(self.disk.remove)
-        self.wires, self._excused_until = Wires(logs / "wires"), dict[int, float]()
+        self.wires, self._excused_until = Wires(logs / "wires", compiled), dict[int, float]()
         cleanup.callback(shutil.rmtree, logs / "wires")
         self.data = self.disk.path / "data"
         self._stores: list[Postgres | RedisServer] = []

@@ -4,6 +4,7 @@ The product has no switch for either. A `sitecustomize` module, on these process
 """
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,10 +25,13 @@ class Held:
 
 
 class Wires:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, compiled: bool) -> None:
         self._folder = folder
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        (folder / "sitecustomize.py").write_text(f"from {__package__} import inside\ninside.install({str(folder)!r})\n")
+        (folder / "sitecustomize.py").write_text(
+            f"from {__package__} import inside\ninside.install({str(folder)!r}, {compiled})\n"
+        )
         self.variables = {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 
     def arm(self, point: str) -> None:
