@@ -1,18 +1,15 @@
 """What every request passes before its route: the key is checked, then the body is held to its limits."""
 
-import asyncio
 import re
-import time
-from typing import NamedTuple
 
 from fastapi.security.utils import get_authorization_scheme_param
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ..contract.errors import Forbidden, OwlstreamError, TooLarge, TooSlow, Unauthenticated
+from ..contract.errors import Forbidden, OwlstreamError, Unauthenticated
 from ..store import keys
 from ..store.keys import Caller
-from ..store.settings import MAX_JSON_BYTES, MIB, SLOWEST_BODY, Settings
+from .bodies import Bodies
 from .problems import problem_for
 from .runtime import Runtime
 
@@ -25,6 +22,7 @@ _WITHOUT_SQL = re.compile(r"POST /v1/learners/[^/]+/frames|GET (/v1/learners/[^/
 class Door:
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self._app, self._runtime = app, runtime
+        self._bodies = Bodies(runtime.settings, runtime.meter)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in PUBLIC_PATHS or scope["path"].startswith(PUBLIC_FOLDER):
@@ -36,9 +34,8 @@ class Door:
             scope.setdefault("state", {})["caller"] = caller = await self._identify(scope, headers)
         except OwlstreamError as error:
             return await problem_for(error)(scope, receive, send)
-        limit = _size_limit(self._runtime.settings, scope, caller)
-        declared = int(headers.get("content-length", 0))
-        return await self._app(scope, _limited(receive, declared, limit, self._runtime.settings.body_timeout), send)
+        with self._bodies.limited(scope, receive, caller, int(headers.get("content-length", 0))) as limited:
+            return await self._app(scope, limited, send)
 
     async def _identify(self, scope: Scope, headers: Headers) -> Caller:
         scheme, secret = get_authorization_scheme_param(headers.get("authorization"))
@@ -49,51 +46,6 @@ class Door:
             return await self._runtime.callers.fresh(keys.digest(secret))
         caller, _ = await self._runtime.callers.fresh_or_last(keys.digest(secret))
         return caller
-
-
-class _SizeLimit(NamedTuple):
-    most: int
-    advice: str
-
-    def check(self, size: int) -> None:
-        if size > self.most:
-            raise TooLarge(f"The request is over {self.most / MIB:g} MiB. {self.advice}.")
-
-
-def _size_limit(settings: Settings, scope: Scope, caller: Caller) -> _SizeLimit:
-    upload = scope["method"] == "POST" and scope["path"].rpartition("/")[2]
-    if upload in ("frames", "examples"):
-        return _SizeLimit(settings.max_request_bytes, "Send smaller images, or fewer at a time")
-    if upload == "models" and caller.role == "admin":
-        return _SizeLimit(settings.max_model_bytes, "Raise OWLSTREAM_MAX_MODEL_BYTES")
-    return _SizeLimit(MAX_JSON_BYTES, "Send less JSON at a time, and pictures to /frames or /examples")
-
-
-def _limited(receive: Receive, declared: int, limit: _SizeLimit, longest_pause: float) -> Receive:
-    """Starlette's own limit answers in plain text, and uvicorn waits for a stalled body for ever."""
-    received, ended, patience = 0, False, longest_pause
-
-    async def limited() -> Message:
-        nonlocal received, ended, patience
-        if ended:  # a stream of events waits here for its reader to leave
-            return await receive()
-        limit.check(declared)
-        started = time.monotonic()
-        try:
-            async with asyncio.timeout(patience):
-                message = await receive()
-        except TimeoutError as error:
-            raise TooSlow(
-                f"The body stalled for {longest_pause:g} s, or came at under {SLOWEST_BODY // 1024} KiB a second. "
-                "Send the request again."
-            ) from error
-        size, ended = len(message.get("body", b"")), not message.get("more_body")
-        patience = min(patience - (time.monotonic() - started) + size / SLOWEST_BODY, longest_pause)
-        received += size
-        limit.check(received)
-        return message
-
-    return limited
 
 
 def _is_cross_site(headers: Headers) -> bool:

@@ -14,6 +14,7 @@ MIB = 2**20
 MAX_HEAD_BYTES = 64 * 1024
 MAX_JSON_BYTES = 4 * MIB
 """Parsed, JSON takes many times its size, and holds up every other request meanwhile."""
+LARGEST_REQUESTS_AT_ONCE = 8
 SLOWEST_BODY = 4 * 1024
 """Bytes a second. A body that drips would otherwise keep its place in the queue for ever."""
 

@@ -13,6 +13,7 @@ from PIL import Image
 from sqlalchemy import insert
 from sqlalchemy import select as rows_of
 
+from owlstream.bench.served import wait_for
 from owlstream.store.database import Database
 from owlstream.store.tables import ClassRow, LearnerRow, SourceRow
 from support.calls import as_files, ok, refusal
@@ -77,6 +78,20 @@ def test_a_request_of_the_most_bytes_is_judged(learner):
     assert ok(learner.http.post("frames", content=PHOTO.ljust(64 * MIB, b"\0")))["frames"][0]["verdict"] == "novel"
 
 
+def test_large_uploads_together_are_held_to_a_budget_that_leaves_room_for_cameras(learner):
+    unfinished = [opened(learner, f"POST frames?source={number}", 64 * MIB) for number in range(24)]
+    refused = []
+    for _ in range(60):
+        refused += select.select([one for one in unfinished if one not in refused], [], [], 0)[0]
+        for connection in set(unfinished) - set(refused):
+            connection.sendall(bytes(MIB))
+    assert len(refused) >= 24 - 9 and learner.post([PHOTO])[0]["pool"] == "added"
+    assert "large uploads" in sent_until_answered(refused[0], [])
+    for connection in unfinished:
+        connection.close()
+    wait_for(lambda: learner.http.post("frames", content=PHOTO.ljust(64 * MIB, b"\0")).is_success, "room")
+
+
 def test_pixels_are_refused_before_they_are_decoded(learner):
     def claiming(width, height):
         png = bytearray(encode(Image.new("RGBA", (8, 8)), "PNG"))
@@ -116,6 +131,18 @@ def test_names(learner, field, most):
     assert [example[field] for example in learner.items("examples")] == ["歯" * most]
 
 
+def test_other_texts(learner):
+    note = f"{learner.path}/classes/{ok(learner.http.post('classes', json={'name': 'a'}))['id']}"
+    for most, send in {
+        64: lambda text: learner.root.post("/v1/learners", json={"name": text}),
+        200: lambda text: learner.root.post("/v1/keys", json={"role": "viewer", "name": text}),
+        500: lambda text: learner.http.post("frames", content=PHOTO, headers={"Idempotency-Key": text}),
+        1000: lambda text: learner.root.patch(note, json={"note": text}),
+    }.items():
+        ok(send("x" * most))
+        refusal(send("x" * (most + 1)), 422)
+
+
 def test_classes(learner):
     fill(learner, ClassRow, [{"name": f"{number}", "key": f"{number}"} for number in range(4999)])
     learner.teach("the last", [PHOTO])
@@ -130,6 +157,13 @@ def test_sources(learner):
     ok(learner.http.patch("sources/the last", json={}))
     assert "1000 sources" in refusal(learner.http.patch("sources/more", json={}), 409)
     assert learner.post([PHOTO], source="more")[0]["pool"] == "added"
+
+
+def test_only_the_latest_sources_are_tracked(learner):
+    for number in range(1001):
+        learner.post([b"x"], source=f"{number}")
+    page = ok(learner.http.get("sources?limit=1000"))
+    assert {source["name"] for source in page["items"]} == {*map(str, range(1, 1001))} and page["next"] is None
 
 
 def test_a_body_that_stalls_or_drips_is_refused(learner):

@@ -1,0 +1,84 @@
+"""Holds each request's body to a size and a speed, and all of them together to a budget of memory."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from starlette.types import Message, Receive, Scope
+
+from ..contract.errors import TooLarge, TooSlow, Unavailable
+from ..store import counters
+from ..store.keys import Caller
+from ..store.settings import LARGEST_REQUESTS_AT_ONCE, MAX_JSON_BYTES, MIB, SLOWEST_BODY, Settings
+from .meter import Meter
+
+ORDINARY_BYTES = MIB
+"""This much of each body is outside the budget, so that large uploads cannot shut a camera out."""
+
+
+class _SizeLimit(NamedTuple):
+    most: int
+    advice: str
+    budgeted: bool = True
+
+    def check(self, size: int) -> None:
+        if size > self.most:
+            raise TooLarge(f"The request is over {self.most / MIB:g} MiB. {self.advice}.")
+
+
+class Bodies:
+    """Starlette's own limit answers in plain text, and uvicorn waits for a stalled body for ever."""
+
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        self._settings, self._meter, self._held = settings, meter, 0
+
+    @contextmanager
+    def limited(self, scope: Scope, receive: Receive, caller: Caller, declared: int) -> Iterator[Receive]:
+        limit, longest_pause = self._size_limit(scope, caller), self._settings.body_timeout
+        received, held, ended, patience = 0, 0, False, longest_pause
+
+        async def limited() -> Message:
+            nonlocal received, held, ended, patience
+            if ended:  # a stream of events waits here for its reader to leave
+                return await receive()
+            limit.check(declared)
+            started = time.monotonic()
+            message = await self._within(patience, receive)
+            size, ended = len(message.get("body", b"")), not message.get("more_body")
+            patience = min(patience - (time.monotonic() - started) + size / SLOWEST_BODY, longest_pause)
+            limit.check(received := received + size)
+            if limit.budgeted and received > ORDINARY_BYTES:
+                held += self._take(size)
+            return message
+
+        try:
+            yield limited
+        finally:
+            self._held -= held
+
+    def _size_limit(self, scope: Scope, caller: Caller) -> _SizeLimit:
+        upload = scope["method"] == "POST" and scope["path"].rpartition("/")[2]
+        if upload in ("frames", "examples"):
+            return _SizeLimit(self._settings.max_request_bytes, "Send smaller images, or fewer at a time")
+        if upload == "models" and caller.role == "admin":
+            return _SizeLimit(self._settings.max_model_bytes, "Raise OWLSTREAM_MAX_MODEL_BYTES", budgeted=False)
+        return _SizeLimit(MAX_JSON_BYTES, "Send less JSON at a time, and pictures to /frames or /examples")
+
+    async def _within(self, seconds: float, receive: Receive) -> Message:
+        try:
+            async with asyncio.timeout(seconds):
+                return await receive()
+        except TimeoutError as error:
+            raise TooSlow(
+                f"The body stalled for {self._settings.body_timeout:g} s, or came at under {SLOWEST_BODY // 1024} KiB "
+                "a second. Send the request again."
+            ) from error
+
+    def _take(self, size: int) -> int:
+        if self._held + size > LARGEST_REQUESTS_AT_ONCE * self._settings.max_request_bytes:
+            self._meter.count(counters.OVERLOAD)
+            raise Unavailable("Too many large uploads are in progress. Send this one again shortly.")
+        self._held += size
+        return size
