@@ -1,4 +1,4 @@
-FROM python:3.12-slim AS build
+FROM python:3.11-slim AS build
 
 # PyTorch's CPU wheels by default. For a GPU worker, give https://pypi.org/simple, whose wheels carry CUDA.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
@@ -7,7 +7,7 @@ RUN python -m venv /opt/venv && pip install --index-url "$TORCH_INDEX" "torch>=2
 COPY . /src
 RUN pip install "/src[cameras,heic,onnx,parquet]"
 
-FROM python:3.12-slim
+FROM python:3.11-slim
 
 RUN useradd --create-home --uid 10001 owlstream && install -d -o owlstream -m 700 /data
 COPY --from=build /opt/venv /opt/venv

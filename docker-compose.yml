@@ -1,17 +1,28 @@
-# The API and the workers share nothing but PostgreSQL and Redis. docs/running.md says how to start this.
+# The API replicas and the workers share nothing but PostgreSQL and Redis. docs/deploying.md says how to start this.
 name: owlstream
 
-x-stores: &stores
+x-settings: &settings
   OWLSTREAM_DATABASE_URL: postgresql://owlstream:${POSTGRES_PASSWORD:?set it in .env}@postgres/owlstream
   OWLSTREAM_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
 
-x-worker: &worker
+x-owlstream: &owlstream
   build: .
-  environment: *stores
   restart: unless-stopped
   init: true
+  stop_grace_period: 20s # to finish its requests, or hand its training back
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-worker: &worker
+  <<: *owlstream
+  environment: *settings
+  networks: [stores]
   depends_on:
     api: { condition: service_healthy } # it migrates
+  healthcheck:
+    test: [CMD, owlstream, worker, --check]
+    interval: 1m
+    start_period: 3m
 
 services:
   postgres:
@@ -19,6 +30,7 @@ services:
     environment:
       POSTGRES_USER: owlstream
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    networks: [stores]
     volumes: [postgres:/var/lib/postgresql/data]
     restart: unless-stopped
     healthcheck:
@@ -30,9 +42,10 @@ services:
     image: redis:8
     command: >-
       redis-server --requirepass ${REDIS_PASSWORD:?set it in .env}
-      --appendonly yes --appendfsync always --maxmemory-policy noeviction
+      --appendonly yes --appendfsync always --save "" --maxmemory 2304mb --maxmemory-policy noeviction
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
+    networks: [stores]
     volumes: [redis:/data]
     restart: unless-stopped
     healthcheck:
@@ -41,14 +54,15 @@ services:
       retries: 12
 
   api:
-    build: .
+    <<: *owlstream
+    scale: ${API_REPLICAS:-2}
     command: [api]
     environment:
-      <<: *stores
+      <<: *settings
       OWLSTREAM_ADMIN_KEY: ${OWLSTREAM_ADMIN_KEY:?set it in .env}
-    ports: ["${OWLSTREAM_PUBLISH:-127.0.0.1:8000}:8000"]
-    restart: unless-stopped
-    init: true
+      OWLSTREAM_BACKBONE: ${OWLSTREAM_BACKBONE:-}
+    networks: [default, stores]
+    volumes: [backbones:/data]
     depends_on:
       postgres: { condition: service_healthy }
       redis: { condition: service_healthy }
@@ -56,6 +70,18 @@ services:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health/ready')"]
       interval: 10s
       start_period: 5m
+
+  proxy:
+    image: caddy:2.11 # 2.6 loses the body of a request that it passes to a second replica
+    command: [caddy, run, --config, /etc/caddy/Caddyfile]
+    ports: ["${OWLSTREAM_PUBLISH:-127.0.0.1:8000}:8080"]
+    volumes: ["./deploy/compose/Caddyfile:/etc/caddy/Caddyfile:ro"]
+    restart: unless-stopped
+    depends_on:
+      api: { condition: service_healthy }
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/health/ready"]
+      interval: 10s
 
   upkeep:
     <<: *worker
@@ -78,6 +104,58 @@ services:
         reservations:
           devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
+    secrets: [viewer_key]
+    volumes:
+      - ./deploy/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - prometheus:/prometheus
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    profiles: [monitoring]
+    command: [--config.file=/etc/alertmanager/alertmanager.yml, --storage.path=/alertmanager, --cluster.listen-address=]
+    volumes:
+      - ./deploy/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
+      - alertmanager:/alertmanager
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9093/-/ready"]
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in .env}
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./deploy/compose/datasource.yml:/etc/grafana/provisioning/datasources/owlstream.yml:ro
+      - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./deploy/grafana/owlstream.json:/var/lib/grafana/dashboards/owlstream/owlstream.json:ro
+      - grafana:/var/lib/grafana
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+
+networks:
+  stores: { internal: true }
+
+secrets:
+  viewer_key: { environment: OWLSTREAM_VIEWER_KEY }
+
 volumes:
   postgres:
   redis:
+  backbones:
+  prometheus:
+  alertmanager:
+  grafana:
