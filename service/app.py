@@ -54,8 +54,9 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.add_middleware(Door, runtime=runtime)
     app.add_middleware(Tracing, meter=runtime.meter)  # added last, so it runs first
     answer_with_problems(app)
-    for routes in (health, keys, learners, console, reference):
-        app.include_router(routes.router)
+    # Frames first, since a request is matched against the routes in order.
     for routes in (frames, events, pool, sources, oracle, examples, classes, quality, trainings, versions):
         app.include_router(routes.router, prefix=learner_path("{learner}"))
+    for routes in (learners, keys, health, console, reference):
+        app.include_router(routes.router)
     return app
