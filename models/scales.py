@@ -12,11 +12,11 @@ from .stand_ins import StandIns
 from .trial import Trial
 
 # The share of the hidden examples that may be called novel.
-FALSE_NOVELTY = 0.06
+FALSE_NOVELTY = 0.035
 # The lowest of a few scores says little of how low the next will be, so the cut gives this share away, over √n.
 CAUTION = 0.4
 # An encoder has trained on the hidden examples' neighbours, which makes even those look more familiar.
-CAUTION_ONCE_TRAINED = 0.35
+CAUTION_ONCE_TRAINED, HUMILITY_ONCE_TRAINED = 0.25, 0.15
 # Even examples hidden with their look-alikes are a little easier than tomorrow's frames.
 HUMILITY = 0.9
 # The default scales count for this many scored examples.
@@ -96,8 +96,9 @@ def _fit_to_trial(trial: Trial, default: Scales, trained: float) -> Scales:
         return default.cutting_at(cut)
     count = min(len(known), len(unseen))
     slope, midpoint = _fit_sigmoid(known, unseen)
+    sharpness = HUMILITY * (1 - HUMILITY_ONCE_TRAINED * trained) * _fit_sharpness(trial)
     return Scales(
-        _blend(HUMILITY * _fit_sharpness(trial), default.sharpness, count),
+        _blend(sharpness, default.sharpness, count),
         _blend(slope, default.novelty_slope, count),
         min(_blend(midpoint, default.novelty_midpoint, count), cut),  # a novel frame is likelier new than not
         cut,

@@ -11,7 +11,7 @@ from ..bowll.scenarios import ORIGINS, Contamination, scenario_of, split_by_clas
 from ..data import Images, join
 from ..offline import OfflineLearner, Seen
 from ..runs import Report, Values
-from .photos import percent
+from .photos import calibration_error, percent
 
 CLEAN_OF_A_CLASS, NOISY_SHARE = 800, 1 / 3
 LABELS_A_TASK, QUERIES_A_ROUND = 400, 100
@@ -45,8 +45,9 @@ def split_cifar(
             learner.train_and_promote()
         report(task / len(scenario.streams))
     learner.seen = Seen(learner.seen.model, stored, device)  # the head needs no statistics from every layer
-    named = learner.classify(torch.arange(len(origins), len(everything)))[0]
+    named, confidence, _ = learner.classify(torch.arange(len(origins), len(everything)))
     values = {"accuracy": percent(named == test.labels), "labels": len(learner.answers)}
+    values["calibration_error"] = calibration_error(confidence, named == test.labels)
     shares = {"clean": origins == 0, "noisy": (origins > 0) & ~is_outlier, "outliers": is_outlier}
     values |= {name: percent(rejected[rows]) for name, rows in shares.items() if rows.any()}
     return values | ({"wasted": int(is_outlier[learner.answers.ids].sum())} if outliers else {})

@@ -30,7 +30,7 @@ TABLES: dict[str, Sequence[Column]] = {
     "novelty-trained": (*OPEN_SET, *TRAINING),
     "in-groups": (CLOSED_SET[0], Column("backward_transfer", "BWT"), Column("promotions", "Promotions", 0)),
     "split-cifar": (
-        CLOSED_SET[0],
+        *CLOSED_SET,
         Column("labels", "Labels", 0),
         *(Column(name, f"{name.capitalize()} rejected") for name in ("clean", "noisy", "outliers")),
         Column("wasted", "Labels on outliers", 0),
