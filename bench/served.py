@@ -50,7 +50,8 @@ def isolated_environment(settings: Mapping[str, object]) -> dict[str, str]:
 def family(process_id: int) -> list[psutil.Process]:
     """The process and all that it started."""
     with suppress(psutil.NoSuchProcess):
-        return [top := psutil.Process(process_id), *top.children(recursive=True)]
+        top = psutil.Process(process_id)
+        return [top, *top.children(recursive=True)]
     return []
 
 

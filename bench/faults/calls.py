@@ -60,12 +60,13 @@ class Calls:
         return response.json()
 
     def listed(self, path: str, **query: str) -> list[Any]:
-        items, page = [], {"next": None}
+        items: list[Any] = []
         while True:
-            cursor = {"cursor": page["next"]} if page["next"] else {}
-            items += (page := self.json("GET", path, params={"limit": 1000, **query, **cursor}))["items"]
+            page = self.json("GET", path, params={"limit": 1000, **query})
+            items += page["items"]
             if not page["next"]:
                 return items
+            query["cursor"] = page["next"]
 
     def new_key(self, role: str) -> Any:
         return self.json("POST", "/v1/keys", json={"role": role})

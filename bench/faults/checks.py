@@ -75,5 +75,4 @@ def _sockets(calls: Calls) -> None:
             for connection in process.net_connections():
                 address = connection.raddr or connection.laddr
                 is_local = not address or ipaddress.ip_address(address.ip).is_loopback
-                is_download = calls.ledger.during == "the start" or connection.status == psutil.CONN_CLOSE_WAIT
-                calls.ledger.expect(is_local or is_download, Promise.access, f"A process has a socket on {address}.")
+                calls.ledger.expect(is_local, Promise.access, f"A process has a socket on {address}.")

@@ -22,7 +22,7 @@ def wipe_redis(rig: Rig) -> None:
 
 def fill_redis(rig: Rig) -> None:
     with rig.site.redis() as redis:
-        (limit,) = dict(redis.config_get("maxmemory")).values()  # type: ignore[arg-type]
+        (limit,) = dict(redis.config_get("maxmemory")).values()
         redis.config_set("maxmemory", "1")
         try:
             rig.endure()

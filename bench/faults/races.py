@@ -38,7 +38,7 @@ def rollback_races_promotion(rig: Rig) -> None:
     trainer = rig.catch_training(training, "features_filled")
     rig.activate(1)
     trainer.release()
-    rig.endure()
+    rig.wait_until_it_gives_up(trainer)
     rig.expect_end(training, "cancelled")
     rig.expect_version(1)
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from ...contract.trainings import UNFINISHED
-from ..served import wait_for
+from ..served import family, wait_for
 from .calls import Calls
 from .ledger import Ledger, Promise
 from .pictures import SIDES, picture, side_of
@@ -18,7 +18,7 @@ from .wires import Held
 FIRST_EXAMPLES_A_CLASS = 200
 _ANY_TRAINING = {"inversion_images": 2, "inversion_steps": 1, "real_weight": 1, "synthetic_weight": 1}
 BRIEF = _ANY_TRAINING | {"epochs": 1, "buffer_size": 32}
-THOROUGH = _ANY_TRAINING | {"epochs": 2, "buffer_size": 256}
+THOROUGH = _ANY_TRAINING | {"epochs": 3, "buffer_size": 256}
 """Enough to beat the first version."""
 HOPELESS = BRIEF | {"real_weight": 0, "synthetic_weight": 0}
 
@@ -101,6 +101,10 @@ class Rig:
         wait_for(lambda: self.training(training_id)["stage"], "the training's first heartbeat")
         self.traffic.quicken()
         return held
+
+    def wait_until_it_gives_up(self, trainer: Held) -> None:
+        """Its heartbeat is its child, and is reaped as the task ends."""
+        wait_for(lambda: len(family(trainer.process.pid)) <= 1, "a worker to give its training up")
 
     def expect_end(self, training_id: int, *states: str, attempts: int | None = None) -> Any:
         ended = wait_for(lambda: self.ended(training_id), f"training {training_id} to end", 600)

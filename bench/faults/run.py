@@ -7,13 +7,14 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from ...models.backbones import published_weights
 from .checks import check_everything
 from .head import check_head, check_pictures
 from .kinds import KINDS
 from .ledger import Finding, Promise
 from .recovery import recover
 from .rig import Rig
-from .site import Shape, Site
+from .site import SETTINGS, Shape, Site
 
 FAULTS_A_HEAD_CHECK = 20
 SHARE_BESIDE_A_TRAINING = 0.12
@@ -38,6 +39,7 @@ class Outcome(BaseModel):
 @contextmanager
 def rigged(shape: Shape, seed: int, logs: Path, redis_program: str, compiled: bool = False) -> Iterator[Rig]:
     logs.mkdir(parents=True, exist_ok=True)
+    published_weights(SETTINGS["backbone"])  # downloaded here, so that the service has no cause to connect outward
     with ExitStack() as cleanup:
         rig = Rig(Site(shape, logs, redis_program, compiled, cleanup), seed)
         cleanup.callback(rig.calls.http.close)

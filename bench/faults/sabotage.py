@@ -33,6 +33,11 @@ def _teach_and_look(rig: Rig) -> None:
         rig.endure()
 
 
+def _teach_and_rebuild(rig: Rig) -> None:
+    _teach_and_look(rig)
+    check_head(rig.calls)
+
+
 def _kill_a_redis_that_keeps_no_log(rig: Rig) -> None:
     with rig.site.redis() as redis:
         redis.config_set("appendonly", "no")
@@ -42,7 +47,7 @@ def _kill_a_redis_that_keeps_no_log(rig: Rig) -> None:
 
 # The head comes first, since a lost or doubled label spoils it for good.
 SABOTAGES = {
-    "mixed-up features": Sabotage(Promise.head, lambda rig: (_teach_and_look(rig), check_head(rig.calls))),
+    "mixed-up features": Sabotage(Promise.head, _teach_and_rebuild),
     "lost labels": Sabotage(Promise.labels_kept, _answer_a_frame),
     "doubled labels": Sabotage(Promise.labels_kept, _teach_twice),
     "a replica that lags": Sabotage(Promise.labels_in_effect, _teach_and_look),

@@ -21,12 +21,12 @@ from .link import Link
 from .wires import Wires
 
 Shape = Literal["one", "many"]
-LEASE = 5
+LEASE = 8
 SETTINGS: dict[str, Any] = {
     "backbone": "resnet18.a1_in1k",
     "input_size": 40,
     "training_lease": LEASE,
-    "body_timeout": 3,
+    "body_timeout": 5,
 }
 RESTART_PAUSE = 1
 

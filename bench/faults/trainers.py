@@ -10,7 +10,6 @@ from ..served import alive, family, wait_for
 from .ledger import Promise
 from .rig import BRIEF, HOPELESS, THOROUGH, Rig
 from .site import LEASE, frozen, signal_each
-from .wires import Held
 
 ONLY_A_BETTER_VERSION_REACHES = ("features_filled", "switching")
 POINTS = (*STAGES, *ONLY_A_BETTER_VERSION_REACHES)
@@ -51,7 +50,7 @@ def pause_past_the_lease(rig: Rig) -> None:
         else:
             time.sleep(LEASE + 1)
     if has_successor:
-        _wait_until_it_gives_up(sleeper)
+        rig.wait_until_it_gives_up(sleeper)
         untouched = _newest_version(rig) == newest and not rig.ended(training)
         rig.expect(untouched, Promise.promotion_earned, f"A worker wrote to training {training} after losing it.")
         successor.release()
@@ -94,8 +93,3 @@ def learn_nothing(rig: Rig) -> None:
 
 def _newest_version(rig: Rig) -> int:
     return max(version["version"] for version in rig.calls.listed("models"))
-
-
-def _wait_until_it_gives_up(trainer: Held) -> None:
-    """Its heartbeat is its child, and is reaped as the task ends."""
-    wait_for(lambda: len(family(trainer.process.pid)) <= 1, "the woken worker to give up")
