@@ -2,11 +2,15 @@
 
 import signal
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from owlstream.bench.served import Served
-from support.calls import Learner, ok, refusal
+from owlstream.bench.faults.site import frozen
+from owlstream.bench.served import Served, family, wait_for
+from owlstream.service.reporting import REVOKED_SECONDS
+from support.calls import Learner, as_files, ok, refusal
 from support.pictures import shots
 from support.servers import SMALL, Postgres, RedisServer
 
@@ -35,6 +39,31 @@ def test_without_sql_frames_are_stale_and_writes_wait(site):
         assert 'owlstream_store_up{store="sql"} 0.0' in learner.root.get("/metrics").text
     ok(learner.answer({"frame_id": answer["frames"][0]["id"], "label": "gear"}))
     assert ok(learner.http.post("frames", content=image))["stale"] is False
+
+
+def test_a_frozen_database_refuses_writes_and_holds_up_no_frame(site):
+    learner, postgres, _ = site
+    large = shots("gear", 1)[0] + bytes(2**21)  # spooled to disk, and so read by the threads that the routes use
+    with ThreadPoolExecutor(50) as threads, frozen(family(postgres.process.pid)):
+        writes = [threads.submit(learner.http.post, "classes", json={"name": "late"}) for _ in range(50)]
+        assert all("database" in refusal(write.result(), 503) for write in writes)
+        assert ok(learner.http.post("frames?learn=false", files=as_files([large])))["stale"]
+    assert "late" not in learner.classes()
+
+
+def test_a_revoked_key_does_not_return_while_sql_is_down(site):
+    learner, postgres, _ = site
+    issued, (image,) = ok(learner.root.post("/v1/keys", json={"role": "camera"})), shots("gear", 1)
+    camera = Learner(learner.served, key=issued["key"])
+    camera.judge([image])
+    ok(learner.root.delete(f"/v1/keys/{issued['id']}"))
+
+    def refused_in_an_outage():
+        time.sleep(REVOKED_SECONDS)
+        with postgres.down():
+            return camera.http.post("frames?learn=false", content=image).status_code == 503
+
+    wait_for(refused_in_an_outage, "the replica to forget the key", 60)
 
 
 def test_without_redis_frames_are_judged_and_queries_answered(site):
