@@ -89,6 +89,7 @@ class Conveyor:
         for rail in (0, side - 28):
             pen.rectangle((0, rail, side, rail + 28), fill=(135, 138, 142))
         if kind:
-            draw_part(image, kind, *rng.uniform(0.38, 0.62, 2) * side, rng.uniform(0.2, 0.32) * side, rng)
+            x, y = rng.uniform(0.38, 0.62, 2) * side
+            draw_part(image, kind, x, y, rng.uniform(0.2, 0.32) * side, rng)
         lit = np.asarray(image.reduce(2)) * rng.uniform(0.8, 1.15)
         return to_image(lit + rng.normal(0, 2, (SIZE, SIZE, 1)))

@@ -33,7 +33,8 @@ class FixedCamera:
         rng, image = self._rng, self._view.copy()
         if kind:
             radius = image.width * math.sqrt(share / math.pi)
-            draw_part(image, KINDS[kind], *rng.uniform(radius, image.width - radius, 2), radius, rng)
+            x, y = rng.uniform(radius, image.width - radius, 2)
+            draw_part(image, KINDS[kind], x, y, radius, rng)
         image, noise = image.reduce(2), rng.normal(0, SENSOR_NOISE, (SIZE, SIZE, 1))
         values = np.asarray(image) * light * rng.normal(1, FLICKER)
         if infrared:

@@ -1,6 +1,7 @@
 """Makes a training pass through a network with frozen batch-norm statistics cheaper."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import torch
@@ -51,13 +52,15 @@ class _Folded(nn.Module):
         scale = self.norm.weight * (variance + self.norm.eps).rsqrt()
         weight = layer.weight * scale[:, None, None, None]
         bias = self.norm.bias + scale * (-mean if layer.bias is None else layer.bias - mean)
-        geometry = layer.stride, layer.padding, layer.dilation, layer.groups
+        convolve = partial(
+            functional.conv2d, stride=layer.stride, padding=layer.padding, dilation=layer.dilation, groups=layer.groups
+        )
         if inputs.is_cpu and inputs.requires_grad and is_depthwise(layer):
             if not weight.requires_grad and layer.dilation == (1, 1) and isinstance(layer.padding, tuple):
                 return _FixedFilters.apply(inputs, weight, bias, layer)
             with torch.autocast("cpu", enabled=False):  # their gradients take many times longer in bfloat16
-                return functional.conv2d(inputs.float(), weight, bias, *geometry).to(inputs.dtype)
-        return functional.conv2d(inputs, weight, bias, *geometry)
+                return convolve(inputs.float(), weight, bias).to(inputs.dtype)
+        return convolve(inputs, weight, bias)
 
 
 class _FixedFilters(torch.autograd.Function):

@@ -92,8 +92,8 @@ class Experiment:
         def after_training(name: str, seed: int, report: Report) -> Values:
             if seed not in self._trained:
                 learner = grocery.taught(self.photos, self._seen, self._known_rows)
-                values = {**grocery.one_training(learner, report), **grocery.open_set(self.photos, learner)}
-                self._trained = {seed: (learner.seen, values)}
+                ours = {**grocery.one_training(learner, report), **grocery.open_set(self.photos, learner)}
+                self._trained = {seed: (learner.seen, ours)}
             seen, values = self._trained[seed]
             return values if name == OURS else peers.detector(name, self.photos, seen, self._known_rows)
 

@@ -179,6 +179,13 @@ class TestPromotion:
         assert found.better and found.scores.serving_accuracy == found.scores.accuracy == 1
         assert not self.compared(0.6, 0.3).better, "there was nothing left to gain"
 
+    def test_two_slips_do_not_outweigh_wider_leads_but_many_do(self):
+        serving = answers(self.LABELS, features(self.LABELS, 2))
+        for slips, better in ((2, True), (8, False)):
+            seen = features(self.LABELS, 0.6)
+            seen.embedding[: 20 * slips : 20] = features([1] * slips).embedding
+            assert compare(serving, answers(self.LABELS, seen), "default", 0).better == better
+
     def test_near_duplicates_count_once(self):
         found = self.compared(8, 1, groups=[row // 8 * 4 + row % 4 for row in range(400)])
         assert not found.better and "Label about 50 more" in found.reason
