@@ -21,16 +21,17 @@ LEAST_AGREEMENT = 0.998
 """The mean cosine to the reference's embeddings of the test pictures, below which a compiled network is not used."""
 
 
-def fastest_engine(encoder: Encoder, device: torch.device) -> Engine:
+def fastest_engine(encoder: Encoder, device: torch.device, spare_cores: int = 0) -> Engine:
     compiles = device.type == "cpu" and importlib.util.find_spec("openvino") is not None
-    return (CompiledEngine if compiles else Engine)(encoder, device)
+    return CompiledEngine(encoder, device, spare_cores) if compiles else Engine(encoder, device)
 
 
 class CompiledEngine(Engine):
     """Compiles at its first frame, so the weights must not change after that."""
 
-    def __init__(self, encoder: Encoder, device: torch.device) -> None:
+    def __init__(self, encoder: Encoder, device: torch.device, spare_cores: int) -> None:
         super().__init__(encoder, device)
+        self._cores = max(torch.get_num_threads() - spare_cores, 1)
         self._compiling, self._tried = threading.Lock(), False
         self._program: Program | None = None
 
@@ -52,7 +53,7 @@ class CompiledEngine(Engine):
             try:
                 with self._one_pass:
                     encoder = copy.deepcopy(self.encoder)
-                program = _compile(encoder, precision, pictures)
+                program = _compile(encoder, precision, pictures, self._cores)
                 found = program(pictures)[0]
             except Exception as error:  # the tracer and the compiler share no base error
                 cause = str(error).strip().partition("\n")[0]
@@ -79,8 +80,8 @@ def _test_pictures(size: int) -> Tensor:
     return torch.cat([functional.interpolate(grid, size, mode="bilinear") for grid in grids]).byte()
 
 
-def _compile(encoder: Encoder, precision: str, pictures: Tensor) -> Program:
+def _compile(encoder: Encoder, precision: str, pictures: Tensor, cores: int) -> Program:
     network = _RowByRow(encoder).eval()
     if precision == "bf16":
         ready_for_bfloat16(encoder, pictures)
-    return Program(network, encoder.spec.input_size, precision)
+    return Program(network, encoder.spec.input_size, precision, cores)

@@ -23,10 +23,6 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def batch_size_on(device: torch.device) -> int:
-    return GPU_BATCH_SIZE if device.type == "cuda" else BATCH_SIZE
-
-
 def stack_pixels(pictures: Iterable[Picture], size: int) -> Tensor:
     """-> uint8 [N, 3, size, size]: each one's `pixels`, to within a level, in a fifth of Pillow's time."""
     whole = (torch.from_numpy(np.array(picture.reduced(size)))[None].permute(0, 3, 1, 2) for picture in pictures)
@@ -37,7 +33,7 @@ def stack_pixels(pictures: Iterable[Picture], size: int) -> Tensor:
 class Engine:
     def __init__(self, encoder: Encoder, device: torch.device, batch_size: int | None = None) -> None:
         self.encoder, self.device, self._halves = encoder.to(device).eval(), device, device.type == "cuda"
-        self._batches = Portions(batch_size or batch_size_on(device))
+        self._batches = Portions(batch_size or (GPU_BATCH_SIZE if self._halves else BATCH_SIZE))
         self.name = f"PyTorch, {'f16' if self._halves else 'f32'}"
         self.input_size, self.dimensions = encoder.spec.input_size, encoder.blank_embedding().shape[1]
         self._measuring, self._one_pass = Measuring(encoder), threading.Lock()

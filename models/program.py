@@ -13,12 +13,11 @@ from torch import Tensor, nn
 
 
 class Program:
-    def __init__(self, network: nn.Module, size: int, precision: str) -> None:
+    def __init__(self, network: nn.Module, size: int, precision: str, cores: int) -> None:
         """The network takes uint8 [1, size, size, 3]."""
         warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)  # of sizes, which are fixed here
         warnings.filterwarnings("ignore", "`torch.jit.trace", FutureWarning)  # OpenVINO's choice, not the user's
-        openvino, cores = _openvino(), torch.get_num_threads()
-        example = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+        openvino, example = _openvino(), torch.zeros(1, size, size, 3, dtype=torch.uint8)
         graph = openvino.convert_model(network, example_input=example, input=[list(example.shape)])
         threads = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
         self._compiled = openvino.compile_model(graph, "CPU", threads | {"INFERENCE_PRECISION_HINT": precision})

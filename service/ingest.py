@@ -70,9 +70,10 @@ async def _seen(runtime: Runtime, loaded: Loaded, posting: Posting, purpose: str
     """A few files at a time, so that a large batch holds up no camera."""
     for start in range(0, len(posting.uploads.files), BATCH_SIZE):
         files = posting.uploads.files[start : start + BATCH_SIZE]
-        sighting = await runtime.seeing.run(posting.sender, Sighting(loaded, posting, files, purpose), len(files))
+        await runtime.opening.run(posting.sender, sighting := Sighting(loaded, posting, files, purpose), len(files))
         if not posting.uploads.is_batch and (problem := sighting.opened[0].problem):
             raise problem
+        await runtime.seeing.run(posting.sender, sighting, len(files))
         yield sighting
 
 

@@ -20,13 +20,12 @@ class Keeper:
     def __init__(self, stores: Stores) -> None:
         self._stores, self._recent, self._frozen = stores, Recent(), threading.Event()
 
-    def keep(self, sightings: list[Sighting]) -> list[Sighting]:
+    def keep(self, sightings: list[Sighting]) -> None:
         """Sets each frame's `pool` to what became of it."""
         for group in grouped(sightings, lambda sighting: sighting.loaded):
             if not self._try(group):
                 for arrival in (arrival for sighting in group for arrival in sighting.arrivals):
                     arrival.frame.pool, arrival.frame.duplicate_of = "unavailable", None
-        return sightings
 
     def _try(self, group: Sequence[Sighting]) -> bool:
         if self._frozen.is_set():
@@ -50,8 +49,8 @@ class Keeper:
             if first := repeats.get(frame.id):
                 frame.pool, frame.duplicate_of = first.pool, first.duplicate_of
         new = [arrival for sighting in group for arrival in sighting.arrivals if arrival.frame.id not in repeats]
-        pooling.shelve(self._stores, loaded, new, self._recent)
-        activity.log([frame for sighting in group for frame in sighting.frames])
+        frames = [frame for sighting in group for frame in sighting.frames]
+        pooling.shelve_and_log(self._stores, loaded, new, frames, self._recent)
 
     def _wait_for_thaw(self) -> None:
         """Any answer but silence ends it: a refused connection costs a camera nothing."""

@@ -59,7 +59,8 @@ class Latest(Generic[Value]):
                 lambda read: read.cancelled() or read.exception()
             )  # nobody may be waiting
         try:
-            return await asyncio.wait_for(asyncio.shield(entry.next_read), seconds)
+            async with asyncio.timeout(seconds):
+                return await asyncio.shield(entry.next_read)
         except TimeoutError as error:
             raise Unavailable("The database is not answering. Try again shortly.") from error
 

@@ -12,26 +12,26 @@ import torch
 from starlette.concurrency import run_in_threadpool
 
 from ..contract.errors import NotFound, Unavailable
+from ..models.engine import GPU_BATCH_SIZE, best_device
 from ..store import keys
 from ..store.answering import Outdated
 from ..store.keys import Caller
 from ..store.loading import Loaded, Loader, Version
 from ..store.stores import Stores
+from ..store.unchanged import key_is_unchanged
 from .admission import Admission
 from .batching import Batcher
 from .keeping import Keeper
 from .latest import Latest
 from .meter import Meter
 from .overview import Surveyor
-from .seeing import Sighting, see
+from .seeing import Sighting, open_files, see
 from .streams import Streams
 
 Result = TypeVar("Result")
 TRIES = 4
 LOOK_AHEAD_SECONDS = 0.5
-SEEN_AT_ONCE, KEPT_AT_ONCE = 16, 64
-# More would only queue for the interpreter's lock. The engine has threads of its own for the other cores.
-MOST_THREADS = 8
+OPENED_AT_ONCE, KEPT_AT_ONCE = 8, 64
 
 
 class Runtime:
@@ -41,11 +41,12 @@ class Runtime:
         self.admission = Admission(self.settings.max_waiting_requests, self.meter)
         # Frames have threads of their own, so that a store which hangs cannot take them all.
         readers = ThreadPoolExecutor(16, "sql")
-        seeing = partial(see, max_pixels=self.settings.max_pixels)
-        self.seeing = Batcher[Sighting, Sighting](
-            "seeing", seeing, min(torch.get_num_threads(), MOST_THREADS), SEEN_AT_ONCE
-        )
-        self.keeping = Batcher[Sighting, Sighting]("keeping", Keeper(stores).keep, 1, KEPT_AT_ONCE)
+        cores, opening = torch.get_num_threads(), partial(open_files, max_pixels=self.settings.max_pixels)
+        self.opening = Batcher[Sighting]("opening", opening, max(cores // 2, 1), OPENED_AT_ONCE)
+        # The engine spreads a batch over the cores. The second thread keeps it fed while the first one judges.
+        seen_at_once = GPU_BATCH_SIZE if best_device().type == "cuda" else max(2 * cores, OPENED_AT_ONCE)
+        self.seeing = Batcher[Sighting]("seeing", see, 2, seen_at_once)
+        self.keeping = Batcher[Sighting]("keeping", Keeper(stores).keep, 1, KEPT_AT_ONCE)
         self.learners = Latest[Loaded](self.loader.load, readers, self.settings.stale_after)
         self.callers = Latest[Caller](self._identify, readers, self.settings.stale_after)
         self.streams, self.surveyor = Streams(stores, readers), Surveyor(stores, self.meter)
@@ -72,6 +73,8 @@ class Runtime:
                 return await run_in_threadpool(work, await self.learners.fresh(name))
         raise Unavailable("The learner is changing its model version. Try again shortly.")
 
-    def _identify(self, key_digest: str, _: Caller | None) -> Caller:
+    def _identify(self, key_digest: str, known: Caller | None) -> Caller:
+        if known and key_is_unchanged(self.sql, key_digest, known):
+            return known
         with self.sql.read() as session:
             return keys.identify(session, key_digest)

@@ -8,10 +8,10 @@ import torch
 
 from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
 from ..contract.frames import Frame, Judgement, Origin
+from ..contract.overview import Stage
 from ..contract.values import Box, now
 from ..media.decode import Picture, decode
 from ..models.engine import stack_pixels
-from ..models.features import Features
 from ..store.loading import Loaded
 from ..store.pooling import Arrival
 from .batching import grouped
@@ -52,36 +52,38 @@ class Sighting:
     purpose: str
     """Keeps the ids of a frame and of an example apart, under one idempotency key."""
     since: float = field(default_factory=time.perf_counter)
+    pixels: torch.Tensor | None = None
     opened: list[Opened] = field(default_factory=list)
     frames: list[Frame] = field(default_factory=list)
     """One for each file."""
     arrivals: list[Arrival] = field(default_factory=list)
     """One for each readable file."""
 
+    def end_stage(self, stage: Stage) -> None:
+        started, self.since = self.since, time.perf_counter()
+        self.posting.watch.add(stage, self.since - started)
 
-def see(sightings: list[Sighting], max_pixels: int) -> list[Sighting]:
+
+def open_files(sightings: list[Sighting], max_pixels: int) -> None:
+    for sighting in sightings:
+        sighting.opened = [_open(sighting, upload, max_pixels) for upload in sighting.files]
+        if pictures := [one.picture for one in sighting.opened if one.picture]:
+            sighting.pixels = stack_pixels(pictures, sighting.loaded.engine.input_size)
+        sighting.end_stage("decode")
+
+
+def see(sightings: list[Sighting]) -> None:
     for group in grouped(sightings, lambda sighting: sighting.loaded):
-        loaded = group[0].loaded
+        loaded, pixels = group[0].loaded, [sighting.pixels for sighting in group if sighting.pixels is not None]
+        features = loaded.engine.measure(torch.cat(pixels), loaded.reads_all_layers) if pixels else loaded.unpack([])
         for sighting in group:
-            sighting.opened = [_open(sighting, upload, max_pixels) for upload in sighting.files]
+            sighting.end_stage("encode")
         readable = [one for sighting in group for one in sighting.opened if one.picture]
-        pictures = [one.picture for one in readable if one.picture]
-        pixels = stack_pixels(pictures, loaded.engine.input_size) if pictures else None
-        decoded = time.perf_counter()
-
-        features = loaded.unpack([]) if pixels is None else loaded.engine.measure(pixels, loaded.reads_all_layers)
-        encoded = time.perf_counter()
-
         enforced = torch.tensor([loaded.enforces_gate(one.origin.source) for one in readable], dtype=torch.bool)
-        judged = zip(loaded.verdicts(features, enforced), map(Features, features.rows.split(1)), strict=False)
+        judged = zip(loaded.verdicts(features, enforced), features.to_bytes(), strict=True)
         for sighting in group:
             _describe(sighting, judged)
-        for sighting in group:
-            watch = sighting.posting.watch
-            watch.add("decode", decoded - sighting.since)
-            watch.add("encode", encoded - decoded)
-            watch.add("judge", time.perf_counter() - encoded)
-    return sightings
+            sighting.end_stage("judge")
 
 
 def _open(sighting: Sighting, upload: Upload, max_pixels: int) -> Opened:
@@ -100,13 +102,13 @@ def _open(sighting: Sighting, upload: Upload, max_pixels: int) -> Opened:
     return Opened(upload.position, frame_id, origin, picture, crop=crop)
 
 
-def _describe(sighting: Sighting, judged: Iterator[tuple[Judgement, Features]]) -> None:
+def _describe(sighting: Sighting, judged: Iterator[tuple[Judgement, bytes]]) -> None:
     """Takes one of `judged` for each readable file."""
     for one in sighting.opened:
-        judgement, features = next(judged) if one.picture else (_invalid(one), None)
+        judgement, features = next(judged) if one.picture else (_invalid(one), b"")
         sighting.frames.append(Frame(id=one.frame_id, crop=one.crop, **vars(one.origin), **vars(judgement)))
-        if one.picture and features:
-            sighting.arrivals.append(Arrival(sighting.frames[-1], one.picture, features.to_bytes()[0]))
+        if one.picture:
+            sighting.arrivals.append(Arrival(sighting.frames[-1], one.picture, features))
 
 
 def _invalid(one: Opened) -> Judgement:

@@ -36,11 +36,11 @@ class Activity:
         self._redis: Any = stores.redis
         self._stores, self._learner_id, self._prefix = stores, learner_id, redis_prefix(learner_id)
 
-    def log(self, frames: Sequence[Frame]) -> None:
-        writing = self._redis.pipeline(transaction=False)
+    def log(self, frames: Sequence[Frame], transaction: Any = None) -> None:
+        """At once, or as part of a transaction."""
+        writing = self._redis if transaction is None else transaction
         for source in dict.fromkeys(frame.source for frame in frames):
             self._log(writing, source, [frame for frame in frames if frame.source == source])
-        writing.execute()
 
     def _log(self, writing: Any, source: str, frames: Sequence[Frame]) -> None:
         time, window = now(), timedelta(minutes=RATE_MINUTES)

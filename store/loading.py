@@ -24,6 +24,7 @@ from .database import Database
 from .frames import ANSWERED
 from .learners import Learner
 from .tables import CalibrationRow, FeaturesRow, FrameRow, TrainingRow, WeightsRow
+from .unchanged import learner_is_unchanged
 
 _USUAL_SOURCE = SourceSettings()
 
@@ -97,10 +98,10 @@ class Loader:
 
     def load(self, name: str, previous: Loaded | None = None) -> Loaded:
         """Reads only what has changed since `previous`."""
+        if previous and learner_is_unchanged(self._sql, previous.learner):
+            return previous
         with self._sql.read() as session:
             learner = learners.find(session, name)
-            if previous and previous.learner == learner:
-                return previous
             if previous and not _continues(previous.learner, learner):
                 previous = None
             version = previous.version if previous else self.version(session, learner.id, learner.model_version)
@@ -130,11 +131,17 @@ class Loader:
         network = self._networks.get(row.weights)
         if network is None:
             with self._building:
-                network = self._networks.get(row.weights) or _build(session.get_one(WeightsRow, row.weights).data)
-                if self._serves:
-                    network.engine.warm_up()
+                network = self._networks.get(row.weights) or self._build(session.get_one(WeightsRow, row.weights).data)
                 self._networks[row.weights] = self._newest = network
         return Version(number, row.trained_through, network)
+
+    def _build(self, weights: bytes) -> Network:
+        model = Model.from_bytes(weights)
+        # The API's own work on each frame needs a core, and is slower if the network keeps taking it.
+        engine = fastest_engine(model.encoder, best_device(), spare_cores=1 if self._serves else 0)
+        if self._serves:
+            engine.warm_up()
+        return Network(model, engine)
 
 
 def read_answers(session: Session, learner_id: str, version: Version, previous: Loaded | None = None) -> Answers:
@@ -170,8 +177,3 @@ def _label(state: str, class_id: int | None) -> int:
 def _continues(before: Learner, after: Learner) -> bool:
     same_version = (before.id, before.model_version) == (after.id, after.model_version)
     return same_version and before.label_revision <= after.label_revision
-
-
-def _build(weights: bytes) -> Network:
-    model = Model.from_bytes(weights)
-    return Network(model, fastest_engine(model.encoder, best_device()))

@@ -8,6 +8,7 @@ from ..contract.frames import Frame, PoolOutcome
 from ..media.decode import Picture
 from ..models.auditing import is_sampled
 from ..models.likeness import duplicates, thumbnail_cells
+from .activity import Activity
 from .loading import Loaded
 from .recent import Likeness, Recent
 from .shelf import Shelf, Shelved
@@ -24,17 +25,29 @@ class Arrival:
         return Shelved(self.frame, self.picture.stored_copy(), self.features, thumbnail)
 
 
-def shelve(stores: Stores, loaded: Loaded, arrivals: Sequence[Arrival], recent: Recent) -> None:
-    """Sets each frame's `pool` to what became of it."""
+def shelve_and_log(
+    stores: Stores, loaded: Loaded, arrivals: Sequence[Arrival], frames: Sequence[Frame], recent: Recent
+) -> None:
+    """Sets each arrival's `pool` to what became of it. All is written together, so that Redis syncs its disk once."""
+    transaction, written = stores.redis.pipeline(), []
     for rejected in (False, True):
         if group := [arrival for arrival in arrivals if (arrival.frame.verdict == "rejected") == rejected]:
-            _shelve(Shelf(stores, loaded.learner, "quarantine" if rejected else "pool"), loaded, group, recent)
+            shelf = Shelf(stores, loaded.learner, "quarantine" if rejected else "pool")
+            new, turned_away = _worth_writing(shelf, loaded, group, recent)
+            shelf.add_within(transaction, new, turned_away)
+            written.append(new)
     share = loaded.learner.settings.audit_share if loaded.names else 0  # with no classes there is nothing to measure
     if sampled := [one.shelved(b"") for one in arrivals if is_sampled(one.frame.id, share)]:
-        Shelf(stores, loaded.learner, "audits").add(sampled)
+        Shelf(stores, loaded.learner, "audits").add_within(transaction, sampled)
+    Activity(stores, loaded.learner.id).log(frames, transaction)
+    for items, reply in zip(written, transaction.execute(), strict=False):
+        for item, kept in zip(items, reply, strict=True):
+            if not kept:
+                item.frame.pool = "skipped"
 
 
-def _shelve(shelf: Shelf, loaded: Loaded, arrivals: list[Arrival], recent: Recent) -> None:
+def _worth_writing(shelf: Shelf, loaded: Loaded, arrivals: list[Arrival], recent: Recent) -> tuple[list[Shelved], int]:
+    """Those that are no duplicates and that the shelf would keep, and how many more it would evict at once."""
     stored: PoolOutcome = "added" if shelf.name == "pool" else "quarantined"
     new, turned_away = list[Shelved](), 0
     for source, glance in shelf.glance({arrival.frame.source for arrival in arrivals}).items():
@@ -55,8 +68,7 @@ def _shelve(shelf: Shelf, loaded: Loaded, arrivals: list[Arrival], recent: Recen
                 new.append(arrival.shelved(likeness.thumbnail))
             else:
                 turned_away += 1
-    for item, kept in zip(new, shelf.add(new, turned_away) if new or turned_away else (), strict=True):
-        item.frame.pool = stored if kept else "skipped"
+    return new, turned_away
 
 
 def _likenesses(shelf: Shelf, loaded: Loaded, ids: list[str]) -> dict[str, Likeness]:

@@ -58,7 +58,7 @@ class Shelf:
         return self._redis.zcard(self._prefix + "time")
 
     def figures(self) -> ShelfFigures:
-        reading = self._redis.pipeline().zcard(self._prefix + "time").get(self._prefix + "evictions")
+        reading = self._redis.pipeline(transaction=False).zcard(self._prefix + "time").get(self._prefix + "evictions")
         size, evictions, oldest = reading.zrange(self._prefix + "time", 0, 0, withscores=True).execute()
         oldest_at = datetime.fromtimestamp(oldest[0][1], UTC) if oldest else None
         return ShelfFigures(size=size, capacity=self.capacity, oldest_at=oldest_at, evictions=evictions or 0)
@@ -74,17 +74,22 @@ class Shelf:
             for source, (latest, least_kept) in zip(sources, found, strict=True)
         }
 
-    def add(self, items: Sequence[Shelved], turned_away: int = 0) -> list[bool]:
-        """Evicts down to the bounds, and says of each item whether it is still there.
+    def add(self, items: Sequence[Shelved]) -> list[bool]:
+        """Evicts down to the bounds, and says of each item whether it is still there."""
+        return [bool(kept) for kept in self._run(*self._adding(items, 0))]
 
-        Frames that were `turned_away` unwritten count as evicted.
-        """
+    def add_within(self, transaction: Any, items: Sequence[Shelved], turned_away: int = 0) -> None:
+        """The same, as one reply of a transaction. Frames that were `turned_away` unwritten count as evicted."""
+        operation, *values = self._adding(items, turned_away)
+        transaction.eval(_SCRIPT, 0, operation, self._prefix, *values)
+
+    def _adding(self, items: Sequence[Shelved], turned_away: int) -> list[Any]:
         values: list[str | float | bytes] = []
         for item in items:
             frame = item.frame
             values += [frame.id, frame.source, frame.received_at.timestamp(), self.keep_score(frame)]
             values += [self._tag, frame.model_dump_json(), item.image, item.features, item.thumbnail]
-        return [bool(kept) for kept in self._run("add", self.capacity, self._budget, turned_away, *values)]
+        return ["add", self.capacity, self._budget, turned_away, *values]
 
     def trim(self) -> None:
         self.remove(self.expired())
@@ -136,8 +141,11 @@ class Shelf:
         """Only those of the learner's current model version."""
         if not ids:
             return {}
-        reading = self._redis.pipeline().hmget(self._prefix + "features", ids).zmscore(self._prefix + "tag", ids)
-        return {id_: value for id_, value, tag in zip(ids, *reading.execute(), strict=True) if tag == self._tag}
+        # A Redis that is full refuses a transaction even for reading, so the tags are read before and after.
+        reading, tags = self._redis.pipeline(transaction=False), self._prefix + "tag"
+        found = reading.zmscore(tags, ids).hmget(self._prefix + "features", ids).zmscore(tags, ids).execute()
+        rows = zip(ids, *found, strict=True)
+        return {id_: value for id_, before, value, after in rows if value is not None and before == after == self._tag}
 
     def _run(self, operation: str, *values: str | float | bytes) -> list[Any]:
         return self._redis.register_script(_SCRIPT)(args=[operation, self._prefix, *values])

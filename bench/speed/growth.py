@@ -10,12 +10,19 @@ from ...client.api import Client
 from ..served import wait_until_idle
 from .load import Load, run_load
 from .site import IDLE_SECONDS, Row, Site, api_memory, batches, other_views, teach, wait_until_quiet
-from .work import fill_pool, seconds_to_query, timed
+from .work import fill_pool, seconds_to_query, timed, with_full_pool
 
 TIMES, CAMERAS = 10, 100
 
 
 def growth(site: Site) -> Iterator[Row]:
+    for name, (start, cameras) in cases(site).items():
+        yield name, _figures(site, start, cameras)
+
+
+def cases(site: Site) -> dict[str, tuple[Path, int]]:
+    """A data folder, and how many cameras post to it."""
+
     def large_pool(client: Client) -> None:
         size = client.status().settings.pool_size
         client.change_settings(pool_size=TIMES * size)
@@ -30,16 +37,14 @@ def growth(site: Site) -> Iterator[Row]:
         teach(client, [replace(one, label=f"{one.label} {at % TIMES}") for at, one in enumerate(site.photos)])
         fill_pool(site, client)
 
-    full = site.prepared("full", site.usual(), lambda client: fill_pool(site, client))
-    cases = {
+    full = with_full_pool(site)
+    return {
         "usual": (full, 1),
         "pool": (site.prepared("pool", full, large_pool), 1),
         "examples": (site.prepared("examples", full, many_examples), 1),
         "classes": (site.prepared("classes", None, many_classes), 1),
         f"{CAMERAS} cameras": (full, CAMERAS),
     }
-    for name, (start, cameras) in cases.items():
-        yield name, _figures(site, start, cameras)
 
 
 def _figures(site: Site, start: Path, cameras: int) -> str:

@@ -31,7 +31,7 @@ class Limit:
         self._run: Callable[[Tensor], object] = engine.measure
         if isinstance(engine, CompiledEngine):
             # Without the gate's statistics, and without careful rounding.
-            self._run = Program(_Bare(encoder).eval(), self._size, precisions()[0])
+            self._run = Program(_Bare(encoder).eval(), self._size, precisions()[0], self._cores)
 
     def frames_a_second(self, frames: Sequence[bytes], seconds: float) -> float:
         turns, started = itertools.cycle(frames), time.perf_counter()

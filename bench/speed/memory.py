@@ -10,7 +10,7 @@ from ...contract.trainings import UNFINISHED
 from ..served import wait_for
 from .load import Load, run_load
 from .site import IDLE_SECONDS, Row, Site, api_memory
-from .work import fill_pool
+from .work import with_full_pool
 
 RATE, SAMPLES = 30, 15
 SAMPLE_LOADS = 12
@@ -18,8 +18,7 @@ SAMPLE_LOADS = 12
 
 
 def memory(site: Site) -> Iterator[Row]:
-    full = site.prepared("full", site.usual(), lambda client: fill_pool(site, client))
-    with site.serving(full) as served, served.client() as client, ThreadPoolExecutor(1) as aside:
+    with site.serving(with_full_pool(site)) as served, served.client() as client, ThreadPoolExecutor(1) as aside:
         client.change_settings(epochs=1, buffer_size=200, inversion_images=0)
         load, sizes, renewal = Load.cycling(site.requests(served), 8, RATE), [], aside.submit(lambda: None)
         for sample in range(SAMPLES):

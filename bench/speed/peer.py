@@ -50,7 +50,7 @@ class _Classifier(litserve.LitAPI):
         if self._engine:
             self._engine.warm_up()
 
-    def decode_request(self, request: Any) -> Tensor:
+    def decode_request(self, request: dict[str, str]) -> Tensor:
         image, size = Image.open(io.BytesIO(base64.b64decode(request["image"]))), self._encoder.spec.input_size
         return torch.from_numpy(np.array(image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)))
 

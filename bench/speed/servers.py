@@ -13,13 +13,13 @@ from .load import Load, run_load
 from .peer import Peer, requests_for_peer, running
 from .site import Row, Site
 
-CONNECTIONS, PEER_BATCHES = 16, (1, 8)
+CONNECTIONS, PEER_BATCHES, MOST_PEER_WORKERS = 16, (1, 8), 8
 OURS, PEER, PEER_WITH_ENGINE = "owlstream", "LitServe, eager", "LitServe, our engine"
 
 
 def servers(site: Site) -> Iterator[Row]:
     start, limit = site.usual(), Limit(pretrained_encoder(site.backbone, site.input_size))
-    posts, workers = requests_for_peer(site.frames), sorted({1, min(torch.get_num_threads(), 8)})
+    posts, workers = requests_for_peer(site.frames), sorted({1, min(torch.get_num_threads(), MOST_PEER_WORKERS)})
     contenders = {
         name: [Peer(site.backbone, site.input_size, own, *shape) for shape in itertools.product(workers, PEER_BATCHES)]
         for name, own in ((PEER, False), (PEER_WITH_ENGINE, True))

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from ...client.api import Client
 from ...contract.learners import DEFAULT_LEARNER, learner_path
 from ...media.datasets import LabelledImage, read_dataset
 from ...media.decode import decode
-from ..served import Served, wait_until_idle
+from ..served import Served, family, wait_until_idle
 from .load import request
 
 Row = tuple[str, str]
@@ -73,7 +73,8 @@ class Site:
         if not (kept := self.folder / name).exists():
             with self.serving(start) as served:
                 with served.client() as client:
-                    prepare(client)
+                    with _workers_paused(served):  # or they would calibrate over and over
+                        prepare(client)
                     wait_until_idle(client, IDLE_SECONDS)
                 served.__exit__()
                 Path(str(served.settings["data_dir"])).rename(kept)
@@ -93,6 +94,16 @@ class Site:
         with self.stopped(start) as served, served:
             wait_until_quiet(served)
             yield served
+
+
+@contextmanager
+def _workers_paused(served: Served) -> Iterator[None]:
+    workers = [member for one in served.processes() if "worker" in one.cmdline() for member in family(one.pid)]
+    with ExitStack() as resuming:
+        for worker in workers:
+            worker.suspend()
+            resuming.callback(worker.resume)
+        yield
 
 
 def teach(client: Client, images: Sequence[LabelledImage]) -> None:

@@ -4,6 +4,7 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from ...client.api import Client
 from ...contract.learners import DEFAULT_LEARNER, learner_path
@@ -17,7 +18,7 @@ FLOOD_CONNECTIONS, QUIET_RATE = 256, 10
 
 
 def work(site: Site) -> Iterator[Row]:
-    with site.serving(site.prepared("full", site.usual(), lambda client: fill_pool(site, client))) as served:
+    with site.serving(with_full_pool(site)) as served:
         turns = itertools.cycle(site.requests(served))
         capacity = run_load(served.port, Load(turns, CONNECTIONS), site.seconds).frames_a_second
         yield "frames a second, with a full pool", f"{capacity:.0f}"
@@ -33,6 +34,10 @@ def work(site: Site) -> Iterator[Row]:
                 with served.client(name) as other:
                     other.judge(site.frames[:1])
             yield f"with {LEARNERS} more learners", f"{1000 * (api_memory(served) - before):+.0f} MB"
+
+
+def with_full_pool(site: Site) -> Path:
+    return site.prepared("full", site.usual(), lambda client: fill_pool(site, client))
 
 
 def fill_pool(site: Site, client: Client) -> None:
