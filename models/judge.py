@@ -12,7 +12,7 @@ from .answers import Answers
 from .calibration import Calibration
 from .features import Features
 from .likeness import resembles_junk
-from .scoring import Scorer
+from .scoring import Near, Scorer
 from .stand_ins import Heirs, PseudoExamples
 from .trial import novelty_odds
 
@@ -61,9 +61,9 @@ class Judge:
         """[N, D] -> the probability of each of the head's classes [N, K], and the odds of a new one [N]."""
         return self.classify_points(self.scorer.space(embeddings))
 
-    def classify_points(self, points: Tensor, hurried: bool = False) -> tuple[Tensor, Tensor]:
+    def classify_points(self, points: Tensor, near: Near | None = None) -> tuple[Tensor, Tensor]:
         """The same, for points that are in the head's space already."""
-        scales, (scores, new) = self.calibration.scales, self.scorer.score_points(points, hurried)
+        scales, (scores, new) = self.calibration.scales, self.scorer.score_points(points, near)
         return ((scores + scales.lift * self.scorer.given_shares) * scales.sharpness).softmax(1), novelty_odds(
             scores, new
         )
@@ -77,7 +77,8 @@ class Judge:
     ) -> Decision:
         """Unless `hurried`, it can be traced for export."""
         scales, (ood_score, rejected) = self.calibration.scales, self._screen(frames)
-        probabilities, odds = self.classify_points(self.scorer.space(frames.embedding), hurried)
+        points = self.scorer.space(frames.embedding)
+        probabilities, odds = self.classify_points(points, self.scorer.shortlist(points) if hurried else None)
         novelty = scales.novelty(odds)
         novel = odds > scales.novelty_cut if novelty_threshold is None else novelty > novelty_threshold
         verdict = novel.long() if len(self.scorer.head.class_ids) else torch.ones_like(novel, dtype=torch.long)

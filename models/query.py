@@ -24,6 +24,7 @@ REJECT_SHARE = 0.1
 JUNK_OPINIONS = 2
 KERNEL_WIDTH = 0.35
 SURE_FRAME_WEIGHT = 0.1
+CLASSIFIED_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -38,33 +39,40 @@ def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int)
         return []
     directions, answers = functional.normalize(pool.embedding), judge.answers
     dismissed = nearest(directions, answers.directions[answers.labels < 0])
-    to_examples = nearest(directions, answers.examples.directions)
-    closest = torch.maximum(
-        torch.maximum(dismissed, to_examples), nearest(directions, functional.normalize(leased.embedding))
+    wanted, like_dismissed = dismissed < LOOK_ALIKE, dismissed >= LOOK_ALIKE
+    wanted[like_dismissed] = dismissed[like_dismissed] < nearest(
+        directions[like_dismissed], answers.examples.directions
     )
-    wanted = (dismissed < LOOK_ALIKE) | (dismissed < to_examples)
-    open_ = wanted & (closest < SAME_PICTURE)
+    to_leased = nearest(directions, functional.normalize(leased.embedding))
+    open_ = wanted & (torch.maximum(dismissed, to_leased) < SAME_PICTURE)
 
     # In the head's space, likeness means the same class more often than it does between embeddings.
     space, besides = judge.scorer.space, torch.cat([answers.features.embedding[answers.labels < 0], leased.embedding])
     placed = space(pool.embedding)
     points, others = functional.normalize(placed), functional.normalize(space(besides))
-    closest = torch.maximum(nearest(points, functional.normalize(judge.scorer.points)), nearest(points, others))
+    to_examples, probabilities, odds = map(
+        torch.cat, zip(*(_classified(judge, part) for part in placed.split(CLASSIFIED_AT_ONCE)), strict=True)
+    )
+    closest = torch.maximum(to_examples, nearest(points, others))
     cosines = points @ points.T
     # On unit vectors d² = 2 − 2 cos, so this is a Gaussian kernel scaled by the median distance.
     width = KERNEL_WIDTH * max(1 - float(cosines[:: 1 + len(pool) // 256].median()), 1 - SAME_PICTURE)
     kernel, covered = cosines.sub_(1).div_(width).exp_(), ((closest - 1) / width).exp()
-    probabilities, odds = judge.classify_points(placed)
     novel = odds > judge.calibration.scales.novelty_cut
     first, second = functional.pad(probabilities, (0, 2)).topk(2).values.T
     doubt = torch.where(novel, 1.0, 1 - (first - second))
     gain = (kernel - covered).clamp_(min=0) @ wanted.float()
 
-    picks: list[Pick] = []
+    picks, repeats_are_out = list[Pick](), False
     while len(picks) < count and open_.any():
         farthest = (len(answers) + len(leased) + len(picks) + 1) % FARTHEST_ONE_IN == 0
         worth = -covered if farthest else gain * (SURE_FRAME_WEIGHT + doubt)
         row = int(worth.masked_fill(~open_, -torch.inf).argmax())
+        # Picks rarely repeat an example, so the whole sample is compared with them only once one does.
+        if not repeats_are_out and nearest(directions[row, None], answers.examples.directions) >= SAME_PICTURE:
+            open_ &= nearest(directions, answers.examples.directions) < SAME_PICTURE
+            repeats_are_out = True
+            continue
         picks.append(Pick(row, _why(farthest, bool(novel[row]), float(doubt[row]))))
         # Only the frames that this pick covers better change anyone's gain.
         helped = (wanted & (kernel[row] > covered)).nonzero()[:, 0]
@@ -72,6 +80,13 @@ def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int)
         covered = torch.maximum(covered, kernel[row])
         open_ &= directions @ directions[row] < SAME_PICTURE
     return picks
+
+
+def _classified(judge: Judge, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each point's cosine to its nearest example, then its class probabilities and the odds of a new class."""
+    near = judge.scorer.compare(points)
+    nearest_example = near.cosines.amax(1) if len(judge.scorer.points) else torch.full((len(points),), -1.0)
+    return nearest_example, *judge.classify_points(points, near)
 
 
 def _why(farthest: bool, novel: bool, doubt: float) -> str:

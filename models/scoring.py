@@ -7,6 +7,7 @@ scores the cosine to its posterior mean, a new one zero, and how many labels it 
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,6 +26,13 @@ PRECEDENTS, CLEARLY_BETTER = 3, 0.1
 ROOT_SOFTENING = 0.1
 MOST_COMPARED = 4096
 """With more examples than this, a camera's frame is compared only with a shortlist of them."""
+
+
+class Near(NamedTuple):
+    """Points' cosines to examples, and those examples' classes as columns of the scores. Both are [N, M]."""
+
+    cosines: Tensor
+    columns: Tensor
 
 
 @dataclass(frozen=True)
@@ -76,29 +84,38 @@ class Scorer:
         """[N, D] -> the score of each class [N, K], and of a new one [N]."""
         return self.score_points(self.space(embeddings))
 
-    def score_points(self, points: Tensor, hurried: bool = False) -> tuple[Tensor, Tensor]:
-        """The same, for points that are in the space already. `hurried` allows a shortlist."""
+    def score_points(self, points: Tensor, near: Near | None = None) -> tuple[Tensor, Tensor]:
+        """The same, for points that are in the space already, and perhaps compared with the examples."""
         if self.space.centre is None:
             known, new = self.head.log_joint(points)
             return known / points.shape[1], new / points.shape[1]
         to_means = points @ self.directions.T
-        nearest, precedents = self._nearest_examples(points, to_means, hurried)
+        nearest, precedents = self._nearest_examples(near or self.compare(points), to_means)
         known = torch.maximum(to_means, precedents - CLEARLY_BETTER) + nearest.square()
         return known * (known.abs() + ROOT_SOFTENING).rsqrt(), torch.zeros_like(points[:, 0])
 
-    def _nearest_examples(self, points: Tensor, to_means: Tensor, hurried: bool) -> tuple[Tensor, Tensor]:
-        """For each class [N, K], the cosine to its nearest example and the mean cosine to its nearest few."""
-        if hurried and len(self.points) > MOST_COMPARED and len(points):
-            rows = self._sketch.shortlist(points)
-            near = (self.points.index_select(0, own) for own in rows)
-            cosines = torch.stack([own @ point for own, point in zip(near, points, strict=True)])
-            columns = self.columns[rows]
+    def compare(self, points: Tensor) -> Near:
+        """With every example."""
+        if self.space.centre is None:  # the paper's points are not of unit length
+            cosines = functional.normalize(points) @ self.points.T / self.points.norm(dim=1).clamp(min=1e-12)
         else:
             cosines = points @ self.points.T
-            columns = self.columns.expand_as(cosines)
-        none, found = torch.zeros_like(to_means), []
-        for _ in range(PRECEDENTS):
-            found.append(none.scatter_reduce(1, columns, cosines, "amax"))
+        return Near(cosines, self.columns.expand_as(cosines))
+
+    def shortlist(self, points: Tensor) -> Near | None:
+        """Each point compared with its likeliest neighbours alone, if there are too many examples for a camera."""
+        if self.space.centre is None or len(self.points) <= MOST_COMPARED or not len(points):
+            return None
+        rows = self._sketch.shortlist(points)
+        cosines = [self.points.index_select(0, own) @ point for own, point in zip(rows, points, strict=True)]
+        return Near(torch.stack(cosines), self.columns[rows])
+
+    def _nearest_examples(self, near: Near, to_means: Tensor) -> tuple[Tensor, Tensor]:
+        """For each class [N, K], the cosine to its nearest example and the mean cosine to its nearest few."""
+        (cosines, columns), none = near, torch.zeros_like(to_means)
+        found = [none.scatter_reduce(1, columns, cosines, "amax")]
+        for _ in range(PRECEDENTS - 1):
             cosines = cosines.masked_fill(cosines >= found[-1].gather(1, columns), 0)
+            found.append(none.scatter_reduce(1, columns, cosines, "amax"))
         # A given class's mean counts as one of its examples.
         return torch.maximum(found[0], to_means * (self.given_shares > 0)), torch.stack(found).mean(0)
