@@ -1,0 +1,97 @@
+"""An erased picture leaves both stores, and then the files that they write."""
+
+import zlib
+from contextlib import suppress
+
+import pytest
+from sqlalchemy import select
+
+from owlstream.bench.served import Served, wait_for
+from owlstream.media.conveyor import KINDS, Conveyor
+from owlstream.store import erasures
+from owlstream.store.settings import Settings
+from owlstream.store.stores import Stores
+from owlstream.store.sweeping import sweep
+from owlstream.store.tables import ImageRow
+from support.calls import Learner, ok, refusal
+from support.pictures import shots
+from support.servers import RedisServer
+from support.tiny import tiny_backbone
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """With no worker, so that only the test sweeps."""
+    folder = tmp_path_factory.mktemp("erasure")
+    with (
+        RedisServer(folder) as redis,
+        Served(folder, ("api",), redis_url=redis.url, backbone=tiny_backbone(folder / "backbone")) as served,
+    ):
+        served.stores = Stores.open(Settings(data_dir=folder / "data", database_url=None, redis_url=redis.url))
+        served.stores.redis.config_set("appendfsync", "always", "aof-use-rdb-preamble", "no", "appendonly", "yes")
+        yield served
+
+
+def in_the_stores(stores):
+    with stores.sql.read() as session:
+        found = set(session.scalars(select(ImageRow.data)))
+    return found | {value for key in stores.redis.scan_iter(_type="hash") for value in stores.redis.hvals(key)}
+
+
+def on_disk(served, pictures):
+    """SQLite splits a picture over pages, so a short piece of each is looked for, at two places."""
+    stores = served.stores
+
+    def swept():
+        sweep(stores)
+        with stores.sql.read() as session:
+            return not erasures.pending(session) and not stores.redis.info("persistence")["aof_rewrite_in_progress"]
+
+    def read():
+        with suppress(FileNotFoundError):  # Redis removes its old log in the background
+            files = [*served.log.parent.glob("data/owlstream.db*"), *served.log.parent.glob("appendonlydir/*")]
+            return b"".join(file.read_bytes() for file in files if not file.name.endswith("-shm"))
+
+    wait_for(swept, "the logs to be rewritten")
+    data = wait_for(read, "the files")
+    return {picture for picture in pictures if picture[5000:5100] in data or picture[6000:6100] in data}
+
+
+@pytest.mark.parametrize("what", ["example", "class", "source", "source and examples", "learner"])
+def test_erasing(served, what):
+    learner, camera = Learner.create(served, audit_share=0.5), Conveyor(zlib.crc32(what.encode()))
+    learner.teach("gear", [camera.shot("gear").data], source="other")
+    frames = learner.post([camera.shot(kind).data for kind in KINDS], source="door")
+    stored = [frame["id"] for frame in frames if frame["pool"] == "added"]
+    pictures = {id_: learner.http.get(f"frames/{id_}/image").content for id_ in stored}
+    *labelled, junk, leased, _ = stored
+    examples = ok(learner.answer(*({"frame_id": id_, "label": "part"} for id_ in labelled)))["examples"]
+    ok(learner.answer({"frame_id": junk, "action": "junk"}))
+    ok(learner.http.post("oracle/leases", json={"frame_ids": [leased]}))
+    assert on_disk(served, pictures.values()) == {*pictures.values()} <= in_the_stores(served.stores)
+
+    paths, gone = {
+        "example": ([f"/examples/{example['id']}" for example in examples], labelled),
+        "class": ([f"/classes/{learner.classes()['part']['id']}"], labelled),
+        "source": (["/sources/door"], stored[-2:]),
+        "source and examples": (["/sources/door?examples=true"], stored),
+        "learner": ([""], stored),
+    }[what]
+    for path in paths:
+        ok(learner.root.delete(learner.path + path))
+    kept = {picture for id_, picture in pictures.items() if id_ not in gone}
+    assert in_the_stores(served.stores) & {*pictures.values()} == kept
+    assert on_disk(served, pictures.values()) == kept
+    for id_ in gone:
+        refusal(learner.http.get(f"frames/{id_}/image"), 404)
+    if what == "source and examples":
+        assert [entry["label"] for entry in learner.judge([pictures[junk]])[0]["top"]] == ["gear"]
+
+
+def test_a_source_that_redis_has_forgotten_can_still_be_erased(served):
+    learner = Learner.create(served)
+    learner.post(shots("gear", 1), source="door")
+    (query,) = learner.ask(1)
+    served.stores.redis.flushdb()
+    ok(learner.http.delete("sources/door"))
+    refusal(learner.root.get(query["image_url"]), 404)
