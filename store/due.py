@@ -57,7 +57,7 @@ def due(stores: Stores, session: Session, learner: Learner) -> Due:
     new_training = not waiting and enough_is_new(session, learner)
     return Due(
         calibration=behind,
-        calibration_rested=now() - calibration.created_at > CALIBRATION_REST,
+        calibration_rested=abs(now() - calibration.created_at) > CALIBRATION_REST,  # a clock can be set back
         embedding=embedding,
         eviction=eviction,
         new_training=new_training,
