@@ -33,7 +33,7 @@ def stack_pixels(pictures: Iterable[Picture], size: int) -> Tensor:
 class Engine:
     def __init__(self, encoder: Encoder, device: torch.device, batch_size: int | None = None) -> None:
         self.encoder, self.device, self._halves = encoder.to(device).eval(), device, device.type == "cuda"
-        self._batches = Portions(batch_size or (GPU_BATCH_SIZE if self._halves else BATCH_SIZE))
+        self._batch_size = batch_size or (GPU_BATCH_SIZE if self._halves else BATCH_SIZE)
         self.name = f"PyTorch, {'f16' if self._halves else 'f32'}"
         self.input_size, self.dimensions = encoder.spec.input_size, encoder.blank_embedding().shape[1]
         self._measuring, self._one_pass = Measuring(encoder), threading.Lock()
@@ -44,12 +44,13 @@ class Engine:
 
     def measure(self, pixels: Tensor, all_layers: bool = False) -> Features:
         """pixels: uint8 [N, 3, S, S]."""
-        return self._batches.fitted(
+        # Sized afresh each time: the memory may have been short only while a training held it.
+        return Portions(self._batch_size).fitted(
             lambda size: Features.join([self._measure(batch, all_layers) for batch in pixels.split(size)])
         )
 
     def measure_stored(self, images: Sequence[bytes], all_layers: bool = False) -> Features:
-        size = self._batches.size
+        size = self._batch_size
         batches = (self.pixels_of(images[start : start + size]) for start in range(0, len(images), size))
         return Features.join([Features.none(self.dimensions), *(self.measure(batch, all_layers) for batch in batches)])
 

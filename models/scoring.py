@@ -106,7 +106,7 @@ class Scorer:
         """Each point compared with its likeliest neighbours alone, if there are too many examples for a camera."""
         if self.space.centre is None or len(self.points) <= MOST_COMPARED or not len(points):
             return None
-        rows = self._sketch.shortlist(points)
+        rows = self._sketch.shortlist(points, self.columns, PRECEDENTS)
         cosines = [self.points.index_select(0, own) @ point for own, point in zip(rows, points, strict=True)]
         return Near(torch.stack(cosines), self.columns[rows])
 

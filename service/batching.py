@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,82 +10,97 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
+PATIENCE = 0.1
+"""Seconds that a running batch can make others wait while a thread is free."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Waiting(Generic[Job]):
     job: Job
     frames: int
     done: asyncio.Future[None]
+    failure: Exception | None = None
 
 
 class Batcher(Generic[Job]):
     """It never waits to fill a batch: jobs gather only while another is running. Senders take turns.
 
-    A batch has fixed costs, so one starts beside another only when it is full.
+    A batch has fixed costs, so one starts beside another only when it is full, or the other is slow. `work` gets
+    those of a batch that have the very same `shared` object, and its failure is theirs alone.
     """
 
-    def __init__(self, name: str, work: Callable[[list[Job]], None], threads: int, frames: int) -> None:
-        self._work, self._most_frames = work, frames
+    def __init__(
+        self, name: str, work: Callable[[list[Job]], None], shared: Callable[[Job], object], threads: int, frames: int
+    ) -> None:
+        self._work, self._shared, self._most_frames = work, shared, frames
         self._threads, self._most_threads = ThreadPoolExecutor(threads, name), threads
-        self._busy_threads = self._frames_waiting = 0
         self._queues: OrderedDict[Hashable, deque[_Waiting[Job]]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._started: dict[object, float] = {}
+        """When each busy thread took its batch."""
+        self._lock, self._frames_waiting, self._will_look_again = threading.Lock(), 0, False
 
     async def run(self, sender: Hashable, job: Job, frames: int) -> None:
         loop = asyncio.get_running_loop()
-        waiting = _Waiting[Job](job, frames, loop.create_future())
+        waiting = _Waiting(job, frames, loop.create_future())
         with self._lock:
             self._queues.setdefault(sender, deque()).append(waiting)
             self._frames_waiting += frames
-            if self._busy_threads < self._most_threads and self._may_start_beside(self._busy_threads):
-                self._busy_threads += 1
-                self._threads.submit(self._drain, loop)
+        self._start_a_thread(loop)
         await waiting.done
 
-    def _may_start_beside(self, running: int) -> bool:
-        return not running or self._frames_waiting >= self._most_frames
+    def _start_a_thread(self, loop: asyncio.AbstractEventLoop, looking_again: bool = False) -> None:
+        with self._lock:
+            if len(self._started) < self._most_threads and self._is_due():
+                self._started[thread := object()] = time.monotonic()
+                self._threads.submit(self._drain, loop, thread)
+        if looking_again or not self._will_look_again:
+            self._will_look_again = bool(self._frames_waiting)
+            if self._will_look_again:
+                loop.call_later(PATIENCE / 2, self._start_a_thread, loop, True)
 
-    def _drain(self, loop: asyncio.AbstractEventLoop) -> None:
-        while batch := self._next_batch():
-            failure = None
-            try:
-                self._work([waiting.job for waiting in batch])
-            except Exception as error:
-                failure = error
-            loop.call_soon_threadsafe(_settle, batch, failure)
+    def _is_due(self) -> bool:
+        is_slow = not self._started or time.monotonic() - max(self._started.values()) > PATIENCE
+        return self._frames_waiting >= (1 if is_slow else self._most_frames)
 
-    def _next_batch(self) -> list[_Waiting[Job]]:
+    def _drain(self, loop: asyncio.AbstractEventLoop, thread: object) -> None:
+        while batch := self._next_batch(thread):
+            groups: dict[int, list[_Waiting[Job]]] = {}
+            for waiting in batch:
+                groups.setdefault(id(self._shared(waiting.job)), []).append(waiting)
+            for group in groups.values():
+                try:
+                    self._work([waiting.job for waiting in group])
+                except Exception as error:
+                    for waiting in group:
+                        waiting.failure = error
+            loop.call_soon_threadsafe(_settle, batch)
+
+    def _next_batch(self, thread: object) -> list[_Waiting[Job]]:
         batch: list[_Waiting[Job]] = []
         room = self._most_frames
         with self._lock:
-            may_start = self._may_start_beside(self._busy_threads - 1)
-            while may_start and self._queues:
+            del self._started[thread]
+            if not self._is_due():
+                return batch
+            self._started[thread] = time.monotonic()
+            while self._queues:
                 sender, queue = next(iter(self._queues.items()))
                 if batch and queue[0].frames > room:
                     break
                 batch.append(queue.popleft())
                 room -= batch[-1].frames
-                self._frames_waiting -= batch[-1].frames
                 self._queues.move_to_end(sender)
                 if not queue:
                     del self._queues[sender]
-            if not batch:
-                self._busy_threads -= 1
+            self._frames_waiting -= self._most_frames - room
         return batch
 
 
-def _settle(batch: list[_Waiting[Job]], failure: Exception | None) -> None:
-    for done in (waiting.done for waiting in batch if not waiting.done.cancelled()):
-        if failure:
-            done.set_exception(failure)
+def _settle(batch: list[_Waiting[Job]]) -> None:
+    for waiting in batch:
+        if waiting.done.cancelled():
+            continue
+        if waiting.failure:
+            waiting.done.set_exception(waiting.failure)
         else:
-            done.set_result(None)
-
-
-def grouped(jobs: list[Job], shared: Callable[[Job], object]) -> list[list[Job]]:
-    """Those that share the very same object, together."""
-    groups: dict[int, list[Job]] = {}
-    for job in jobs:
-        groups.setdefault(id(shared(job)), []).append(job)
-    return list(groups.values())
+            waiting.done.set_result(None)

@@ -10,7 +10,6 @@ from ..store import pooling
 from ..store.activity import Activity
 from ..store.recent import Recent
 from ..store.stores import Stores
-from .batching import grouped
 from .seeing import Sighting
 
 
@@ -20,12 +19,11 @@ class Keeper:
     def __init__(self, stores: Stores) -> None:
         self._stores, self._recent, self._frozen = stores, Recent(), threading.Event()
 
-    def keep(self, sightings: list[Sighting]) -> None:
-        """Sets each frame's `pool` to what became of it."""
-        for group in grouped(sightings, lambda sighting: sighting.loaded):
-            if not self._try(group):
-                for arrival in (arrival for sighting in group for arrival in sighting.arrivals):
-                    arrival.frame.pool, arrival.frame.duplicate_of = "unavailable", None
+    def keep(self, group: list[Sighting]) -> None:
+        """Sets each frame's `pool` to what became of it. They share one `loaded`."""
+        if not self._try(group):
+            for arrival in (arrival for sighting in group for arrival in sighting.arrivals):
+                arrival.frame.pool, arrival.frame.duplicate_of = "unavailable", None
 
     def _try(self, group: Sequence[Sighting]) -> bool:
         if self._frozen.is_set():

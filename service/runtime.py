@@ -1,11 +1,13 @@
 """What one API process holds in memory. All of it can be rebuilt from the stores."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from typing import TypeVar
 
 import torch
@@ -28,9 +30,10 @@ from .overview import Surveyor
 from .seeing import Sighting, open_files, see
 from .streams import Streams
 
+logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 TRIES = 4
-LOOK_AHEAD_SECONDS = 0.5
+LOOK_AHEAD_SECONDS, AFTER_A_FAILURE = 0.5, 30
 OPENED_AT_ONCE, KEPT_AT_ONCE = 8, 64
 
 
@@ -42,13 +45,13 @@ class Runtime:
         # Frames have threads of their own, so that a store which hangs cannot take them all.
         readers = ThreadPoolExecutor(16, "sql")
         cores, opening = torch.get_num_threads(), partial(open_files, max_pixels=self.settings.max_pixels)
-        self.opening = Batcher[Sighting]("opening", opening, max(cores // 2, 1), OPENED_AT_ONCE)
+        self.opening = Batcher[Sighting]("opening", opening, lambda own: own, cores + 2, OPENED_AT_ONCE)
         # The engine spreads a batch over the cores. The second thread keeps it fed while the first one judges.
         seen_at_once = GPU_BATCH_SIZE if best_device().type == "cuda" else max(2 * cores, OPENED_AT_ONCE)
-        self.seeing = Batcher[Sighting]("seeing", see, 2, seen_at_once)
-        self.keeping = Batcher[Sighting]("keeping", Keeper(stores).keep, 1, KEPT_AT_ONCE)
+        self.seeing = Batcher[Sighting]("seeing", see, attrgetter("loaded"), 2, seen_at_once)
+        self.keeping = Batcher[Sighting]("keeping", Keeper(stores).keep, attrgetter("loaded"), 1, KEPT_AT_ONCE)
         self.learners = Latest[Loaded](self.loader.load, readers, self.settings.stale_after)
-        self.callers = Latest[Caller](self._identify, readers, self.settings.stale_after)
+        self.callers = Latest[Caller](self._identify, ThreadPoolExecutor(8, "keys"), self.settings.stale_after)
         self.streams, self.surveyor = Streams(stores, readers), Surveyor(stores, self.meter)
         self.query_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """By learner. Two queries at once would pick the same frames, and one would have to start again."""
@@ -61,9 +64,13 @@ class Runtime:
         """For ever. Compiling takes seconds, and a training spends those calibrating before it promotes."""
         held: list[Version] = []
         while True:
-            with suppress(Unavailable, NotFound):
-                serving = {loaded.learner.id for loaded in self.learners.values()}
-                held[:] = await asyncio.to_thread(self.loader.coming_versions, serving)
+            serving = {loaded.learner.id for loaded in self.learners.values()}
+            try:
+                with suppress(Unavailable, NotFound):
+                    held[:] = await asyncio.to_thread(self.loader.coming_versions, serving)
+            except Exception:  # such as a GPU that the training has filled
+                logger.exception("A coming model version could not be prepared.")
+                await asyncio.sleep(AFTER_A_FAILURE)
             await asyncio.sleep(LOOK_AHEAD_SECONDS)
 
     async def with_learner(self, name: str, work: Callable[[Loaded], Result]) -> Result:

@@ -14,7 +14,6 @@ from ..media.decode import Picture, decode
 from ..models.engine import stack_pixels
 from ..store.loading import Loaded
 from ..store.pooling import Arrival
-from .batching import grouped
 from .meter import Stopwatch
 from .uploads import Upload, Uploads
 
@@ -72,18 +71,18 @@ def open_files(sightings: list[Sighting], max_pixels: int) -> None:
         sighting.end_stage("decode")
 
 
-def see(sightings: list[Sighting]) -> None:
-    for group in grouped(sightings, lambda sighting: sighting.loaded):
-        loaded, pixels = group[0].loaded, [sighting.pixels for sighting in group if sighting.pixels is not None]
-        features = loaded.engine.measure(torch.cat(pixels), loaded.reads_all_layers) if pixels else loaded.unpack([])
-        for sighting in group:
-            sighting.end_stage("encode")
-        readable = [one for sighting in group for one in sighting.opened if one.picture]
-        enforced = torch.tensor([loaded.enforces_gate(one.origin.source) for one in readable], dtype=torch.bool)
-        judged = zip(loaded.verdicts(features, enforced), features.to_bytes(), strict=True)
-        for sighting in group:
-            _describe(sighting, judged)
-            sighting.end_stage("judge")
+def see(group: list[Sighting]) -> None:
+    """They share one `loaded`."""
+    loaded, pixels = group[0].loaded, [sighting.pixels for sighting in group if sighting.pixels is not None]
+    features = loaded.engine.measure(torch.cat(pixels), loaded.reads_all_layers) if pixels else loaded.unpack([])
+    for sighting in group:
+        sighting.end_stage("encode")
+    readable = [one for sighting in group for one in sighting.opened if one.picture]
+    enforced = torch.tensor([loaded.enforces_gate(one.origin.source) for one in readable], dtype=torch.bool)
+    judged = zip(loaded.verdicts(features, enforced), features.to_bytes(), strict=True)
+    for sighting in group:
+        _describe(sighting, judged)
+        sighting.end_stage("judge")
 
 
 def _open(sighting: Sighting, upload: Upload, max_pixels: int) -> Opened:

@@ -8,6 +8,7 @@ from typing import Any
 
 import uvicorn
 
+from ..contract.learners import DEFAULT_LEARNER
 from ..store.stores import Stores
 from .app import create_app
 from .connections import bounded_connection
@@ -43,6 +44,7 @@ def _is_stalled_stream(connection: Any) -> bool:
 def serve(stores: Stores) -> bool:
     """Until a signal ends it. False if it could not start."""
     runtime = Runtime(stores)
+    runtime.loader.load(DEFAULT_LEARNER)  # compiling a large backbone can take longer than a read from SQL may
     config = uvicorn.Config(
         create_app(runtime),
         host=stores.settings.host,

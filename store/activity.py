@@ -60,6 +60,10 @@ class Activity:
             ]
         run_publishing(writing, self._learner_id, _SCRIPT, *values)
 
+    def amend(self, frames: Sequence[Frame]) -> None:
+        """Replaces the records of frames that have just been logged."""
+        self._redis.hset(self._prefix + "log", mapping={frame.id: frame.model_dump_json() for frame in frames})
+
     def frames(self) -> list[Frame]:
         return [Frame.model_validate_json(record) for record in self._redis.hvals(self._prefix + "log")]
 

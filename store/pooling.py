@@ -29,7 +29,7 @@ def shelve_and_log(
     stores: Stores, loaded: Loaded, arrivals: Sequence[Arrival], frames: Sequence[Frame], recent: Recent
 ) -> None:
     """Sets each arrival's `pool` to what became of it. All is written together, so that Redis syncs its disk once."""
-    transaction, written = stores.redis.pipeline(), []
+    transaction, written, evicted = stores.redis.pipeline(), [], []
     for rejected in (False, True):
         if group := [arrival for arrival in arrivals if (arrival.frame.verdict == "rejected") == rejected]:
             shelf = Shelf(stores, loaded.learner, "quarantine" if rejected else "pool")
@@ -39,11 +39,13 @@ def shelve_and_log(
     share = loaded.learner.settings.audit_share if loaded.names else 0  # with no classes there is nothing to measure
     if sampled := [one.shelved(b"") for one in arrivals if is_sampled(one.frame.id, share)]:
         Shelf(stores, loaded.learner, "audits").add_within(transaction, sampled)
-    Activity(stores, loaded.learner.id).log(frames, transaction)
+    (activity := Activity(stores, loaded.learner.id)).log(frames, transaction)
     for items, reply in zip(written, transaction.execute(), strict=False):
-        for item, kept in zip(items, reply, strict=True):
-            if not kept:
-                item.frame.pool = "skipped"
+        for frame in (item.frame for item, kept in zip(items, reply, strict=True) if not kept):
+            frame.pool = "skipped"
+            evicted.append(frame)
+    if evicted:
+        activity.amend(evicted)
 
 
 def _worth_writing(shelf: Shelf, loaded: Loaded, arrivals: list[Arrival], recent: Recent) -> tuple[list[Shelved], int]:

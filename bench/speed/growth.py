@@ -12,7 +12,7 @@ from .load import Load, run_load
 from .site import IDLE_SECONDS, Row, Site, api_memory, batches, other_views, teach, wait_until_quiet
 from .work import fill_pool, seconds_to_query, timed, with_full_pool
 
-TIMES, CAMERAS = 10, 100
+TIMES, CAMERAS, RECENT_FRAMES = 10, 100, 48
 
 
 def growth(site: Site) -> Iterator[Row]:
@@ -54,8 +54,9 @@ def _figures(site: Site, start: Path, cameras: int) -> str:
         wait_until_quiet(served)
         # Every camera shows enough frames to have a full list of recent ones.
         turns = itertools.cycle(site.requests(served, [f"camera-{number}" for number in range(cameras)]))
-        if cameras > 1:
-            run_load(served.port, Load(turns, 16), 3 * site.seconds)
+        warming = Load(turns, 16)
+        while len(warming.latencies) < cameras * RECENT_FRAMES:
+            run_load(served.port, warming, 1)
         wait_until_idle(client, IDLE_SECONDS)
         latency, query = run_load(served.port, Load(turns, 1), site.seconds).milliseconds(), seconds_to_query(client)
         client.change_settings(auto_train=False)  # any change asks for a calibration

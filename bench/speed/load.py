@@ -5,7 +5,7 @@ import itertools
 import random
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -45,22 +45,13 @@ class Load:
         return 1000 * float(np.percentile(self.latencies, percentile))
 
 
-def run_loads(port: int, loads: Sequence[Load], seconds: float) -> None:
-    """All at once."""
-
+def run_load(port: int, load: Load, seconds: float) -> Load:
     async def run() -> None:
         start = time.perf_counter() + WARM_UP_SECONDS
-        await asyncio.gather(
-            *(_camera(port, load, start, start + seconds) for load in loads for _ in range(load.connections))
-        )
+        await asyncio.gather(*(_camera(port, load, start, start + seconds) for _ in range(load.connections)))
 
     asyncio.run(run())
-    for load in loads:
-        load.seconds += seconds
-
-
-def run_load(port: int, load: Load, seconds: float) -> Load:
-    run_loads(port, [load], seconds)
+    load.seconds += seconds
     return load
 
 

@@ -1,7 +1,7 @@
 """The API's memory over a long load, while labels arrive and new versions take over."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from ...client.api import Client
 from ...contract.learners import DEFAULT_LEARNER, learner_path
@@ -20,22 +20,24 @@ SAMPLE_LOADS = 12
 def memory(site: Site) -> Iterator[Row]:
     with site.serving(with_full_pool(site)) as served, served.client() as client, ThreadPoolExecutor(1) as aside:
         client.change_settings(epochs=1, buffer_size=200, inversion_images=0)
-        load, sizes, renewal = Load.cycling(site.requests(served), 8, RATE), [], aside.submit(lambda: None)
+        load, sizes, renewals = Load.cycling(site.requests(served), 8, RATE), [], list[Future[str]]()
         for sample in range(SAMPLES):
-            if renewal.done() and sample % 2 and sample < SAMPLES - 2:
-                renewal.result()
-                renewal = aside.submit(_renew, client, site.photos[0].label)
+            if all(renewal.done() for renewal in renewals) and sample % 2 and sample < SAMPLES - 2:
+                renewals.append(aside.submit(_renew, client, site.photos[0].label))
             run_load(served.port, load, SAMPLE_LOADS * site.seconds)
             sizes.append(api_memory(served))
         yield "the API's memory, evenly through the load", ", ".join(f"{size:.2f}" for size in sizes) + " GB"
-        yield "new versions served", str(client.status().model_version - 1)
+        yield "new versions", ", ".join(renewal.result() if renewal.done() else "unfinished" for renewal in renewals)
         yield f"frames in {load.seconds / 60:.0f} minutes", f"{len(load.latencies)}; {load.stale} stale"
 
 
-def _renew(client: Client, label: str) -> None:
+def _renew(client: Client, label: str) -> str:
     """So short a training may be no better, and its version is then activated by hand."""
     for query in client.ask(5):
         client.answer([Answer(frame_id=query.frame_id, label=label)])
     number = client.start_training().id
     wait_for(lambda: client.training(number).state not in UNFINISHED, "the training to end", IDLE_SECONDS)
-    client.call("POST", f"{learner_path(DEFAULT_LEARNER)}/models/{client.training(number).model_version}/activate")
+    if (training := client.training(number)).state == "promoted" or not training.model_version:
+        return training.state
+    client.call("POST", f"{learner_path(DEFAULT_LEARNER)}/models/{training.model_version}/activate")
+    return "activated by hand"

@@ -1,16 +1,18 @@
 """Frames beside everything else that a learner does: labels, queries, a flood and a training."""
 
 import itertools
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from ...client.api import Client
 from ...contract.learners import DEFAULT_LEARNER, learner_path
 from ...contract.oracle import Answer
 from ..served import Served, wait_for, wait_until_idle
-from .load import Load, run_load, run_loads
+from .load import Load, run_load
 from .site import IDLE_SECONDS, Row, Site, api_memory, batches, wait_until_quiet
 
 QUERIES, CONNECTIONS, LEARNERS = 20, 16, 20
@@ -20,11 +22,11 @@ FLOOD_CONNECTIONS, QUIET_RATE = 256, 10
 def work(site: Site) -> Iterator[Row]:
     with site.serving(with_full_pool(site)) as served:
         turns = itertools.cycle(site.requests(served))
-        capacity = run_load(served.port, Load(turns, CONNECTIONS), site.seconds).frames_a_second
-        yield "frames a second, with a full pool", f"{capacity:.0f}"
+        capacity = (load := run_load(served.port, Load(turns, CONNECTIONS), site.seconds)).frames_a_second
+        yield "frames a second, with a full pool", f"{capacity:.0f}; {load.pooled / len(load.latencies):.0%} pooled"
         yield from _flood(site, served, turns)
         with served.client() as client:
-            yield f"{QUERIES} queries from a full pool", f"{seconds_to_query(client):.2f} s"
+            yield f"{QUERIES} queries from a pool of {client.status().pool_size}", f"{seconds_to_query(client):.2f} s"
             yield _label(site, client)
             wait_until_idle(client, IDLE_SECONDS)
             yield from _while_training(site, served, client, turns, capacity / 2)
@@ -72,8 +74,11 @@ def _label(site: Site, client: Client) -> Row:
 
 
 def _flood(site: Site, served: Served, turns: Iterator[bytes]) -> Iterator[Row]:
-    flood, quiet = Load(turns, FLOOD_CONNECTIONS), Load.cycling(site.requests(served, ["quiet"]), 4, QUIET_RATE)
-    run_loads(served.port, [flood, quiet], site.seconds)
+    calm = Load(iter(site.requests(served, ["quiet"])[: round(QUIET_RATE * (site.seconds + 5) * 2)]), 4, QUIET_RATE)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as elsewhere:  # or it would wait for the flood
+        elsewhere.submit(int).result()
+        waiting = elsewhere.submit(run_load, served.port, calm, site.seconds)
+        flood, quiet = run_load(served.port, Load(turns, FLOOD_CONNECTIONS), site.seconds), waiting.result()
     refusal = f"{1000 * statistics.median(flood.refusals):.0f} ms" if flood.refusals else "none"
     yield (
         f"one source floods from {FLOOD_CONNECTIONS} connections, and ignores Retry-After",
@@ -84,6 +89,7 @@ def _flood(site: Site, served: Served, turns: Iterator[bytes]) -> Iterator[Row]:
 
 def _while_training(site: Site, served: Served, client: Client, turns: Iterator[bytes], rate: float) -> Iterator[Row]:
     def p99() -> float:
+        """So few connections are never refused."""
         return run_load(served.port, Load(turns, CONNECTIONS, rate), 4 * site.seconds).milliseconds(99)
 
     wait_until_quiet(served)

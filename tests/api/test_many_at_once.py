@@ -18,7 +18,7 @@ from owlstream.store.loading import Loader
 from owlstream.store.settings import Settings
 from owlstream.store.stores import Stores
 from owlstream.store.tables import TrainingRow
-from support.calls import ok
+from support.calls import as_files, ok
 from support.pictures import shots
 from support.servers import SMALL
 
@@ -80,7 +80,7 @@ def test_sources_take_turns_and_a_failure_stays_in_its_batch():
             raise ZeroDivisionError
 
     async def run():
-        batcher = Batcher("test", work, threads=1, frames=2)
+        batcher = Batcher("test", work, bool, threads=1, frames=2)
         jobs = [asyncio.create_task(batcher.run("flood", 0, 1))]
         await asyncio.to_thread(started.wait)
         jobs += [asyncio.create_task(batcher.run("flood", 1, 1)) for _ in range(4)]
@@ -92,6 +92,29 @@ def test_sources_take_turns_and_a_failure_stays_in_its_batch():
     failed, *results = asyncio.run(run())
     assert isinstance(failed, ZeroDivisionError) and results == [None] * 5
     assert batches == [[0], [1, 2], [1, 1], [1]]
+
+
+def test_a_slow_job_holds_up_no_other():
+    quick_is_done = threading.Event()
+
+    async def run():
+        batcher = Batcher("test", lambda jobs: jobs[0](), lambda job: job, threads=2, frames=8)
+        started = threading.Event()
+        slow = asyncio.create_task(batcher.run("import", lambda: started.set() or quick_is_done.wait(60), 1))
+        await asyncio.to_thread(started.wait)
+        await batcher.run("camera", lambda: None, 1)
+        assert not slow.done()
+        quick_is_done.set()
+        await slow
+
+    asyncio.run(run())
+
+
+def test_a_repeat_is_told_that_its_frame_was_evicted_at_once(new_learner):
+    learner, files = new_learner(pool_size=1), as_files([shots(kind, 1)[0] for kind in KINDS])
+    first, again = (ok(learner.http.post("frames", files=files, headers={"Idempotency-Key": "k"})) for _ in range(2))
+    assert sorted(frame["pool"] for frame in first["frames"]) == ["added", "skipped", "skipped"]
+    assert [frame["pool"] for frame in again["frames"]] == [frame["pool"] for frame in first["frames"]]
 
 
 def test_learners_share_a_backbone_and_a_coming_version_is_ready_before_it_serves(tmp_path):

@@ -80,6 +80,18 @@ def test_a_shortlist_gives_the_answers_of_comparing_every_example():
     assert [one.judge(probes[:1], NAMES)[0].label for one in (judge, corrected)] == ["0", "13"]
 
 
+def test_a_crowd_of_look_alikes_does_not_hide_the_other_classes():
+    scene = seen([0], noise=1).rows
+    crowd = Features(scene + 0.3 * torch.randn(MOST_COMPARED + 3, scene.shape[1]))
+    labels = [0] * MOST_COMPARED + [7] * 3
+    crowd.rows[-3:] += 0.3 * torch.randn(3, scene.shape[1])
+    held = answers(range(600), 1) + Answers.of(crowd, [(1000 + at, one, 0, False, 2) for at, one in enumerate(labels)])
+    scorer = Judge.of(calibrate(held[:600], scene[:0, :500], "default", 0, None), held).scorer
+    points = scorer.space(Features(scene).embedding)
+    exact, hurried = (scorer.score_points(points, near)[0][0, [0, 7]] for near in (None, scorer.shortlist(points)))
+    torch.testing.assert_close(hurried, exact, atol=0.02, rtol=0)
+
+
 def test_a_reduced_reading_gives_the_pixels_of_a_full_one():
     jpeg = encode(decode(shots("gear", 1)[0]).image.resize((640, 480), Image.Resampling.BICUBIC), quality=90)
     quick, full = decode(jpeg, seen_at=224), decode(jpeg)
