@@ -1,5 +1,7 @@
 """Refuses uploads at once when too many are waiting, beginning with the source that sends the most."""
 
+import asyncio
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,19 +10,35 @@ from ..contract.errors import Unavailable
 from ..store import counters
 from .meter import Meter
 
+# Refusing takes time too, and a sender that ignores Retry-After would have all of it spent on that.
+REFUSALS_AT_ONCE, REFUSALS_A_SECOND, LONGEST_DELAY = 256, 200, 1.0
+
 
 class Admission:
     """Used from the event loop alone."""
 
     def __init__(self, places: int, meter: Meter) -> None:
         self._places, self._meter, self._held = places, meter, Counter[tuple[str, str]]()
-        self.taken = 0
+        self.taken, self._refused_until = 0, 0.0
+
+    async def slow_a_flood(self, learner: str, source: str) -> None:
+        """Returns at once unless this source would be refused, and refusals have been coming faster than their pace."""
+        if self._refuses((learner, source)):
+            now, burst = time.monotonic(), REFUSALS_AT_ONCE / REFUSALS_A_SECOND
+            self._refused_until = min(
+                max(self._refused_until, now - burst) + 1 / REFUSALS_A_SECOND, now + LONGEST_DELAY
+            )
+            if self._refused_until > now:
+                await asyncio.sleep(self._refused_until - now)
+
+    def _refuses(self, sender: tuple[str, str]) -> bool:
+        """A source that holds more places than are left gets no more, so some are always left for the others."""
+        left = self._places - self.taken
+        return not left or self._held[sender] > left
 
     @contextmanager
     def place(self, learner: str, source: str) -> Iterator[None]:
-        """A source that holds more places than are left gets no more, so some are always left for the others."""
-        sender, left = (learner, source), self._places - self.taken
-        if not left or self._held[sender] > left:
+        if self._refuses(sender := (learner, source)):
             self._meter.count(counters.OVERLOAD)
             raise Unavailable("Too many frames are waiting. Send this one again shortly, or lower the frame rate.")
         self._held[sender] += 1

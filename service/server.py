@@ -12,6 +12,7 @@ from ..contract.learners import DEFAULT_LEARNER
 from ..store.stores import Stores
 from .app import create_app
 from .connections import bounded_connection
+from .memory import give_back_memory
 from .runtime import Runtime
 
 SHUTDOWN_SECONDS = 8
@@ -27,7 +28,7 @@ class _Server(uvicorn.Server):
         # A full collection would otherwise walk the million objects of PyTorch's modules, while cameras wait.
         gc.collect()
         gc.freeze()
-        self._compiling_ahead = asyncio.create_task(self._runtime.compile_ahead())
+        self._chores = [asyncio.create_task(chore) for chore in (self._runtime.compile_ahead(), give_back_memory())]
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._runtime.streams.end_all()  # uvicorn waits for every response to end, and tells the app only afterwards

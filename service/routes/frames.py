@@ -41,6 +41,7 @@ async def post_frames(
     key: IdempotencyKey = None,
 ) -> Judged:
     """Judges each image and, unless `learn` is false, pools it."""
+    await service.admission.slow_a_flood(name, source)
     with service.admission.place(name, source):
         with (watch := Stopwatch()).stage("body"):
             files = await uploads.read_uploads(request, service.settings.max_files)

@@ -69,6 +69,19 @@ def test_a_flooding_source_leaves_places_for_the_others():
     assert admission.taken == 0
 
 
+def test_only_a_lasting_flood_is_slowed():
+    async def waiting_after(requests, source):
+        tasks = [asyncio.create_task(admission.slow_a_flood("default", source)) for _ in range(requests)]
+        await asyncio.sleep(0)
+        return sum(not task.done() for task in tasks)
+
+    admission = Admission(3, Meter(None))
+    with admission.place("default", "flood"), admission.place("default", "flood"):
+        assert asyncio.run(waiting_after(200, "flood")) == 0
+        assert asyncio.run(waiting_after(5000, "flood")) > 0
+        assert asyncio.run(waiting_after(200, "calm")) == 0
+
+
 def test_sources_take_turns_and_a_failure_stays_in_its_batch():
     batches, started, go = [], threading.Event(), threading.Event()
 
