@@ -99,9 +99,11 @@ def find_worker_here(settings: Settings, queue: str | None) -> None:
 def run_worker(queue: str) -> None:
     Settings().start_logging()  # Celery warns of some things before it sets up its own
 
-    from ..workers.app import app
+    from ..workers.app import app, asked_to_stop
 
     options = [f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h", "--concurrency=1"]
     if queue == TRAIN_QUEUE:  # a fresh child gives back the memory that a training took
         options.append(f"--max-memory-per-child={IDLE_TRAINER_KIB}")
     app.worker_main(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])
+    if not asked_to_stop.is_set():  # a service manager restarts only what has failed
+        raise Unavailable("The worker ended by itself, as it does when Redis is full. Its log has the cause.")

@@ -1,6 +1,8 @@
 """The whole loop, through the real processes of one `owlstream serve`."""
 
+import os
 import time
+from contextlib import suppress
 
 from owlstream.bench.served import Served, wait_for
 from support.calls import Learner, as_files, ok
@@ -13,6 +15,14 @@ TESTS = {side: lit_from(side, 100, seed=1) for side in SIDES}
 def accuracy(learner):
     hits = [frame["top"][0]["label"] == side for side, images in TESTS.items() for frame in learner.judge(images)]
     return sum(hits) / len(hits)
+
+
+def idle_threads(process):
+    found = []
+    for thread in process.threads():
+        with suppress(ProcessLookupError):
+            found += [thread.id] if os.sched_getscheduler(thread.id) == os.SCHED_IDLE else []
+    return found
 
 
 def test_the_whole_loop(tmp_path):
@@ -40,7 +50,10 @@ def test_the_whole_loop(tmp_path):
 
         # Its worker is killed, is restarted, and trains again, while every frame is answered.
         learner.follow(training["id"], until=["inversion", "train_step"])
-        next(process for process in served.processes() if process.cmdline()[-2:] == ["--queue", "train"]).kill()
+        worker = next(process for process in served.processes() if process.cmdline()[-2:] == ["--queue", "train"])
+        assert [process.ppid() for process in served.processes() if idle_threads(process)] == [worker.pid]
+        assert not any(process.pid in idle_threads(process) for process in worker.children()), "it takes locks"
+        worker.kill()
         versions = []
 
         def ended():

@@ -10,6 +10,7 @@ import pytest
 from owlstream.bench.faults.site import frozen
 from owlstream.bench.served import Served, family, wait_for
 from owlstream.service.reporting import REVOKED_SECONDS
+from owlstream.store.stores import connect_redis
 from support.calls import Learner, as_files, ok, refusal
 from support.pictures import shots
 from support.servers import SMALL, Postgres, RedisServer
@@ -79,6 +80,17 @@ def test_without_redis_frames_are_judged_and_queries_answered(site):
     finally:
         redis.process.send_signal(signal.SIGCONT)
     assert query["frame_id"] not in [again["frame_id"] for again in learner.ask(10)]
+
+
+def test_a_worker_that_a_full_redis_ends_exits_as_failed(tmp_path):
+    with RedisServer(tmp_path) as server, connect_redis(server.url) as redis:
+        redis.config_set("maxmemory", 1)
+        worker = Served(tmp_path, ("worker", "--queue", "upkeep"), redis_url=server.url)
+        worker.launch()
+        try:
+            assert worker.process.wait(300) == 1 and "ended by itself" in worker.log.read_text()
+        finally:
+            worker.kill()
 
 
 def test_stalled_uploads_time_out_and_overload_is_refused(site):

@@ -5,6 +5,7 @@ Only the pool's children import torch, so the main process stays small and start
 
 import os
 import signal
+import threading
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -28,6 +29,7 @@ def _stores() -> Stores:
     return Stores.open(Settings())
 
 
+asked_to_stop = threading.Event()
 app = Celery("owlstream")
 app.conf.update(
     broker_url=redis_url(Settings()).replace("unix://", "redis+socket://", 1),
@@ -94,6 +96,7 @@ def _start_ticking(**_: Any) -> None:
 @signals.worker_shutting_down.connect
 def _stop_training(**_: Any) -> None:
     """Celery would wait for its end."""
+    asked_to_stop.set()
     for request in list(active_requests):
         if request.name == TRAIN_TASK:
             with suppress(ProcessLookupError):

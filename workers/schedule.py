@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from ..contract.errors import OwlstreamError
+from ..contract.errors import OwlstreamError, Unavailable
 from ..contract.overview import Process
 from ..contract.tasks import TRAIN_QUEUE, TRAIN_TASK, UPKEEP_QUEUE, UPKEEP_TASK
 from ..contract.values import now
@@ -24,6 +24,8 @@ from ..store.sweeping import sweep
 logger = logging.getLogger(__name__)
 TICK_SECONDS = 0.5
 TICKS_A_SWEEP = 120
+# After an outage, a living worker's heartbeat gets this long to renew a lease that ran out meanwhile.
+GRACE_AFTER_OUTAGE = 5
 
 Send = Callable[[str, str, str], object]
 """Takes the task's name, its queue and its one argument."""
@@ -47,7 +49,7 @@ def start_announcing(stores: Stores, queues: Sequence[str], device: str) -> None
     threading.Thread(target=announce_for_ever, name="presence", daemon=True).start()
 
 
-def tick(stores: Stores, send: Send) -> None:
+def tick(stores: Stores, send: Send, may_train: bool) -> None:
     # Sending only to an empty queue keeps both bounded while no worker takes from them.
     room = {queue: not stores.redis.llen(queue) for queue in (TRAIN_QUEUE, UPKEEP_QUEUE)}
     with stores.sql.read() as session:
@@ -55,7 +57,7 @@ def tick(stores: Stores, send: Send) -> None:
     for learner, work in found:
         if work.new_training and work.labels_settled:
             _queue_training(stores, learner)
-        if work.training_needs_worker and room[TRAIN_QUEUE]:
+        if work.training_needs_worker and room[TRAIN_QUEUE] and may_train:
             send(TRAIN_TASK, TRAIN_QUEUE, learner.id)
         if work.upkeep and room[UPKEEP_QUEUE]:
             send(UPKEEP_TASK, UPKEEP_QUEUE, learner.name)
@@ -69,10 +71,10 @@ def _queue_training(stores: Stores, learner: Learner) -> None:
 
 
 def _tick_for_ever(stores: Stores, send: Send) -> None:
-    last_failure, watching_since = None, now()
+    last_failure, watching_since, grace_ends = None, now(), 0.0
     for count in itertools.count():
         try:
-            tick(stores, send)
+            tick(stores, send, may_train=time.monotonic() > grace_ends)
             outbox.relay(stores)
             announce_silence(stores, watching_since)
             if count % TICKS_A_SWEEP == 0:
@@ -84,4 +86,6 @@ def _tick_for_ever(stores: Stores, send: Send) -> None:
                     "Scheduling is paused: %s", error, exc_info=not isinstance(error, OwlstreamError | RedisError)
                 )
             last_failure, watching_since = type(error), now()
+            if isinstance(error, Unavailable):
+                grace_ends = time.monotonic() + GRACE_AFTER_OUTAGE
         time.sleep(TICK_SECONDS)

@@ -26,18 +26,19 @@ logger = logging.getLogger(__name__)
 
 
 def run_next_training(stores: Stores, learner_id: str) -> None:
-    with suppress(NotFound, Superseded, Unavailable):  # if anything is left to do, the next tick sends it again
+    with suppress(NotFound, Superseded, Unavailable, Stopped):  # the next tick sends whatever is left to do
         with stores.sql.write() as session:
             lease = max(stores.settings.training_lease, START_SECONDS)
             claim = trainings.claim(session, learner_id, best_device().type, lease)
         if claim is None:
             return
-        try:
-            with stoppable(), heartbeat(claim) as report:
-                _train_or_fail(stores, claim, report)
-        except Stopped:
-            with stores.sql.write() as session:
-                trainings.hand_back(session, claim)
+        with stoppable():
+            try:
+                with heartbeat(claim) as report:
+                    _train_or_fail(stores, claim, report)
+            except Stopped:
+                with stores.sql.write() as session:
+                    trainings.hand_back(session, claim)
 
 
 def _train_or_fail(stores: Stores, claim: Claim, report: Report) -> None:

@@ -22,7 +22,7 @@ class Stopped(BaseException):
 
 @contextmanager
 def stoppable() -> Iterator[None]:
-    """SIGTERM raises `Stopped` in this thread, once."""
+    """SIGTERM raises `Stopped` in this thread, once. systemd sends a second, which must not spoil what follows."""
 
     def stop(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -57,4 +57,6 @@ def patiently(work: Callable[[], Result]) -> Result:
 
 def _lower_priority() -> None:
     if sys.platform == "linux":
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        os.nice(19)
+        with suppress(OSError):  # some sandboxes forbid it
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
