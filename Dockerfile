@@ -1,9 +1,9 @@
 FROM python:3.11-slim AS build
 
-# PyTorch's CPU wheels by default. For a GPU worker, give https://pypi.org/simple, whose wheels carry CUDA.
+# PyTorch's CPU wheels by default. For a GPU worker, leave it empty: PyPI's wheels carry CUDA.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
-RUN python -m venv /opt/venv && pip install --index-url "$TORCH_INDEX" "torch>=2.9" "torchvision>=0.24"
+RUN python -m venv /opt/venv && pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "torch>=2.9" "torchvision>=0.24"
 COPY . /src
 RUN pip install "/src[cameras,heic,onnx,parquet]"
 

@@ -97,7 +97,7 @@ services:
     profiles: [gpu]
     build:
       context: .
-      args: { TORCH_INDEX: https://pypi.org/simple }
+      args: { TORCH_INDEX: "" }
     command: [worker, --queue, train, --require-cuda]
     deploy:
       resources:
