@@ -50,7 +50,7 @@ def faults(
         say(f"Starting the shape `{shape}`, with its logs in {run}.")
         with rigged(shape.value, seed, run, find_server(), compiled) as rig:
             if left_out := [name for name in wanted if name not in possible(rig.site)]:
-                say(f"Left out, for want of PostgreSQL or of the right to mount a tmpfs: {'; '.join(left_out)}.")
+                say(f"Left out, as they need the shape `many` or the right to mount a tmpfs: {'; '.join(left_out)}.")
             names = plan([name for name in wanted if name not in left_out], seed, count)
             passed = _sabotage(rig) if sabotage else _inject(rig, names, skip, run.with_suffix(".json"))
         if not passed:
