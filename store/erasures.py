@@ -1,9 +1,8 @@
 """Both stores log what is written to them, so an erased picture lingers on disk until its log is rewritten."""
 
-from contextlib import suppress
 from typing import Any
 
-from redis import ResponseError
+from redis.exceptions import NoPermissionError, ResponseError
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
@@ -27,10 +26,10 @@ def rewrite_logs(stores: Stores, erasures: list[int]) -> None:
 
 
 def _rewrite_redis_log(redis: Any) -> bool:
-    with suppress(ResponseError):  # hosted servers keep this command to themselves
-        log = redis.info("persistence")
-        if log.get("aof_rewrite_in_progress"):  # from before the erasure
-            return False
-        if log.get("aof_enabled"):
+    try:
+        if redis.info("persistence").get("aof_enabled"):
             redis.bgrewriteaof()
+    except ResponseError as error:
+        # Hosted servers keep the command to themselves. Any other refusal passes, such as a rewrite in progress.
+        return isinstance(error, NoPermissionError) or "unknown command" in str(error)
     return True

@@ -1,5 +1,6 @@
 """Frames that have been answered: listing, relabelling and erasing them."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,9 +13,13 @@ from ..contract.learners import image_url
 from ..contract.oracle import AnswerState, Example
 from ..contract.values import Page
 from . import classes, erasures, frames
-from .history import Edit
+from .database import Database
+from .history import Edit, editing
+from .keys import Caller
 from .paging import Paging
 from .tables import ClassRow, FrameRow, LearnerRow
+
+ERASED_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,18 @@ def erase_all(edit: Edit, rows: Sequence[FrameRow]) -> None:
         edit.record("erased", row, previous_class_id=row.class_id)
         frames.wipe(edit.session, row)
     erasures.note(edit.session)
+
+
+def erase_most(sql: Database, learner_id: str, caller: Caller, **which: str | int) -> None:
+    """In short transactions, so that labels get in between. The last few are left to the caller's own."""
+    answered = select(FrameRow).where(FrameRow.learner_id == learner_id, FrameRow.state.in_(frames.ANSWERED))
+    while True:
+        with editing(sql, learner_id, caller) as edit:
+            rows = edit.session.scalars(answered.filter_by(**which).limit(ERASED_AT_ONCE + 1)).all()
+            if len(rows) <= ERASED_AT_ONCE:
+                return
+            erase_all(edit, rows[:ERASED_AT_ONCE])
+        time.sleep(0.01)  # SQLite's writers poll for the lock
 
 
 def _describe(row: FrameRow, learner: str, label: str | None) -> Example:

@@ -78,9 +78,12 @@ def change_settings(row: LearnerRow, change: LearnerSettings) -> None:
     row.settings_revision += 1
 
 
-def remove(session: Session, learner: Learner) -> None:
+def check_removable(learner: Learner) -> None:
     if learner.name == DEFAULT_LEARNER:
         raise Conflict(f"The learner {DEFAULT_LEARNER!r} always exists. Delete its classes to empty it.")
+
+
+def remove(session: Session, learner: Learner) -> None:
     row = lock(session, learner.id)
     session.execute(delete(FrameRow).where(FrameRow.learner_id == learner.id))  # before the classes that they name
     session.delete(row)

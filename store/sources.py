@@ -65,6 +65,8 @@ def remove(stores: Stores, learner: Learner, caller: Caller, name: str, with_ans
         shelf.remove(ids := shelf.ids(name))
         shelved |= bool(ids)
     was_active = Activity(stores, learner.id).forget(name)
+    if with_answers:
+        examples.erase_most(stores.sql, learner.id, caller, source=name)
     states = ["queried", *(frames.ANSWERED if with_answers else ())]
     with editing(stores.sql, learner.id, caller) as edit:
         session, own = edit.session, select(FrameRow).filter_by(learner_id=learner.id, source=name)

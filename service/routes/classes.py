@@ -5,7 +5,7 @@ from redis import RedisError
 
 from ...contract.oracle import Class, ClassChange, ClassDetails, ClassName, Merge, Revision
 from ...contract.values import Number, Page
-from ...store import classes, erasures, sweeping
+from ...store import classes, erasures, examples, sweeping
 from ...store.history import editing
 from ..access import Admin, Labeler, Paged, Reader, Service, TheLearner
 
@@ -50,6 +50,7 @@ def merge_class(caller: Admin, service: Service, learner: TheLearner, class_id: 
 @router.delete("/{class_id}")
 def delete_class(caller: Admin, service: Service, learner: TheLearner, class_id: Number) -> Revision:
     """Erases its examples too."""
+    examples.erase_most(service.sql, learner.id, caller, class_id=class_id)
     with editing(service.sql, learner.id, caller) as edit:
         classes.remove(edit, class_id)
         erasures.note(edit.session)

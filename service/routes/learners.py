@@ -5,7 +5,7 @@ from redis import RedisError
 
 from ...contract.learners import LearnerChange, NewLearner, Status
 from ...contract.values import Page
-from ...store import learners, switching
+from ...store import examples, learners, switching
 from ...store.shelf import forget_learner
 from ...store.status import status
 from ..access import Admin, FullAdmin, LearnerName, Paged, Reader, Service, TheLearner
@@ -40,8 +40,10 @@ def change_settings(_: Admin, service: Service, learner: TheLearner, change: Lea
 
 
 @router.delete("/{learner}", status_code=204)
-def delete_learner(_: FullAdmin, service: Service, learner: TheLearner) -> None:
+def delete_learner(caller: FullAdmin, service: Service, learner: TheLearner) -> None:
     """Erases its examples, versions, pool and the keys limited to it."""
+    learners.check_removable(learner)
+    examples.erase_most(service.sql, learner.id, caller)
     with service.sql.write() as session:
         learners.remove(session, learner)
     service.learners.forget(learner.name)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from hypothesis.internal.conjecture import providers
 
 from owlstream.bench.served import Served
 from support.calls import Learner
@@ -27,6 +28,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("owlstream")
+if not effort:  # Hypothesis also draws on the constants in whatever modules are imported, which would undo the seed
+    providers._get_local_constants = lambda: providers._local_constants
 
 
 @contextmanager

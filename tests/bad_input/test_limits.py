@@ -25,9 +25,10 @@ MIB, PATIENCE = 2**20, 60
 
 @pytest.fixture(autouse=True)
 def still_answers(learner):
+    logged = len(learner.served.log.read_text())
     yield
     assert learner.judge([PHOTO])[0]["verdict"] != "invalid"
-    assert "Traceback" not in learner.served.log.read_text()
+    assert "Traceback" not in learner.served.log.read_text()[logged:]
 
 
 def opened(learner, head=None, length=None):

@@ -1,20 +1,23 @@
 """An erased picture leaves both stores, and then the files that they write."""
 
 import zlib
+from collections import Counter
 from contextlib import suppress
 
 import pytest
+from PIL import Image
 from sqlalchemy import select
 
 from owlstream.bench.served import Served, wait_for
 from owlstream.media.conveyor import KINDS, Conveyor
 from owlstream.store import erasures
+from owlstream.store.examples import ERASED_AT_ONCE
 from owlstream.store.settings import Settings
 from owlstream.store.stores import Stores
 from owlstream.store.sweeping import sweep
 from owlstream.store.tables import ImageRow
 from support.calls import Learner, ok, refusal
-from support.pictures import shots
+from support.pictures import encode, shots
 from support.servers import RedisServer
 from support.tiny import tiny_backbone
 
@@ -95,3 +98,44 @@ def test_a_source_that_redis_has_forgotten_can_still_be_erased(served):
     served.stores.redis.flushdb()
     ok(learner.http.delete("sources/door"))
     refusal(learner.root.get(query["image_url"]), 404)
+
+
+@pytest.mark.parametrize("path", ["/classes/{id}", "/sources/door?examples=true", ""])
+def test_many_examples_are_erased_in_several_transactions(served, path):
+    learner, picture = Learner.create(served), encode(Image.new("RGB", (8, 8), (len(path), 0, 0)), "PNG")
+    learner.teach("many", [picture] * (ERASED_AT_ONCE + 5), source="door")
+    learner.teach("other", shots("gear", 1))
+    stored = learner.root.get(learner.items("examples")[0]["image_url"]).content
+    ok(learner.root.delete(learner.path + path.format(**learner.classes()["many"])))
+    assert stored not in in_the_stores(served.stores)
+    if path:
+        erased = Counter(change["revision"] for change in learner.items("labels") if change["change"] == "erased")
+        assert list(erased.values()) == [ERASED_AT_ONCE, 5] and learner.status()["examples"] == 1
+
+
+def test_the_default_learner_is_refused_with_all_its_examples(served):
+    (default := Learner(served)).teach("many", [encode(Image.new("RGB", (8, 8), "white"))] * (ERASED_AT_ONCE + 1))
+    refusal(default.root.delete(default.path), 409)
+    assert default.status()["examples"] == ERASED_AT_ONCE + 1
+
+
+def test_an_erasure_waits_for_a_busy_redis_and_not_for_one_that_refuses(served):
+    def pending_after_a_sweep():
+        sweep(served.stores)
+        with served.stores.sql.read() as session:
+            return erasures.pending(session)
+
+    redis = served.stores.redis
+    on_disk(served, [])
+    with served.stores.sql.write() as session:
+        erasures.note(session)
+    redis.config_set("rdb-key-save-delay", 5_000_000)
+    redis.bgrewriteaof()
+    try:
+        assert pending_after_a_sweep()
+        redis.execute_command("ACL SETUSER default -bgrewriteaof")
+        assert not pending_after_a_sweep()
+    finally:
+        redis.execute_command("ACL SETUSER default +bgrewriteaof")
+        redis.config_set("rdb-key-save-delay", 0, "appendonly", "no")  # which ends the slow rewrite
+        redis.config_set("appendonly", "yes")
