@@ -20,8 +20,8 @@ from ..store.settings import Settings
 from ..store.trainings import Claim, Superseded
 
 BEAT_SECONDS = 1.0
-START_SECONDS = 30
-"""The least that a first lease lasts, since the process must start before it can renew."""
+START_SECONDS = 120
+"""The least that a first lease lasts, since the process must start before it can renew, however busy the machine."""
 
 
 @contextmanager
