@@ -21,7 +21,7 @@ from .stand_ins import Heirs, StandIns, inherit
 ASSUMED_COSINE = 0.5
 # Such a mean is about as close to the truth as that of two examples.
 PSEUDO_COUNT = 2.0
-MOST_LIFT, LEEWAY = 0.11, 0.075
+MOST_LIFT, LEEWAY = 0.14, 0.075
 # The count of pictures at which their covariance weighs as much as the identity.
 HALF_TRUST = 300
 PROBES = 32

@@ -25,7 +25,7 @@ DEFAULT_WEIGHT = 10
 CUT_FOR_UNLIKE_FRAMES, CUT_FOR_A_LONE_CLASS, CUT_FOR_ALIKE_FRAMES = -0.45, -0.75, -1.0
 ALIKE_BASELINE = 0.33
 # The share of the examples' right answers that may be lost to the lift of classes that have only stand-ins.
-LIFT_COST = 0.14
+LIFT_COST = 0.22
 # A cut fitted to real examples alone would call many frames of a class that has only stand-ins novel.
 LEAST_CUT_FOR_GIVEN = -0.38
 # The cut for a plain classifier that has no yardstick yet for what is new.
