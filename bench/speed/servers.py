@@ -12,13 +12,15 @@ from .limit import Limit
 from .load import Load, run_load
 from .peer import Peer, requests_for_peer, running
 from .site import Row, Site
+from .work import with_full_pool
 
 CONNECTIONS, PEER_BATCHES, MOST_PEER_WORKERS = 16, (1, 8), 8
 OURS, PEER, PEER_WITH_ENGINE = "owlstream", "LitServe, eager", "LitServe, our engine"
 
 
 def servers(site: Site) -> Iterator[Row]:
-    start, limit = site.usual(), Limit(pretrained_encoder(site.backbone, site.input_size))
+    # A pool that is still filling sets off a new fit of the gate, which a service does only a few times in its life.
+    start, limit = with_full_pool(site), Limit(pretrained_encoder(site.backbone, site.input_size))
     posts, workers = requests_for_peer(site.frames), sorted({1, min(torch.get_num_threads(), MOST_PEER_WORKERS)})
     contenders = {
         name: [Peer(site.backbone, site.input_size, own, *shape) for shape in itertools.product(workers, PEER_BATCHES)]

@@ -74,7 +74,9 @@ def _label(site: Site, client: Client) -> Row:
 
 
 def _flood(site: Site, served: Served, turns: Iterator[bytes]) -> Iterator[Row]:
-    calm = Load(iter(site.requests(served, ["quiet"])[: round(QUIET_RATE * (site.seconds + 5) * 2)]), 4, QUIET_RATE)
+    calm = Load(
+        iter(site.requests(served, ["quiet"])[: round(QUIET_RATE * (site.seconds + 5) * 2)]), CONNECTIONS, QUIET_RATE
+    )
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as elsewhere:  # or it would wait for the flood
         elsewhere.submit(int).result()
         waiting = elsewhere.submit(run_load, served.port, calm, site.seconds)
