@@ -14,6 +14,8 @@ from .trial import Trial
 
 BEYOND_DOUBT = 2
 """In standard errors."""
+ROUNDING = 1e-6
+"""A gain of one example equals its standard error exactly, and rounding must not make it more."""
 NOVELTY_TOLERANCE = 0.03
 # Held-out frames resemble their neighbours more than tomorrow's will, so both versions can get nearly all of them
 # right. How many are right by this lead over the next class, still tells them apart.
@@ -71,7 +73,7 @@ def compare(serving: Answers, candidate: Answers, rule: str, trained_through: in
 
     if distinct < LEAST_HELD_OUT:
         objection = _too_few(distinct)
-    elif gain <= error and not surer:
+    elif gain <= error + ROUNDING and not surer:
         objection = f"{change}, which is no gain beyond one standard error ({error:.1%})."
     elif skill <= BEYOND_DOUBT * skill_error:
         objection = f"{change}, which is no better than always naming the commonest class. Check the labels."

@@ -186,6 +186,14 @@ class TestPromotion:
             seen.embedding[: 20 * slips : 20] = features([1] * slips).embedding
             assert compare(serving, answers(self.LABELS, seen), "default", 0).better == better
 
+    @pytest.mark.parametrize("count", range(260, 400, 20))
+    def test_a_gain_of_one_example_is_not_enough(self, count):
+        labels = self.LABELS[:count]
+        right = features(labels)
+        slipped = Features(right.rows.clone())
+        slipped.embedding[0] = features([1]).embedding
+        assert not compare(answers(labels, slipped), answers(labels, right), "default", 0).better
+
     def test_near_duplicates_count_once(self):
         found = self.compared(8, 1, groups=[row // 8 * 4 + row % 4 for row in range(400)])
         assert not found.better and "Label about 50 more" in found.reason
