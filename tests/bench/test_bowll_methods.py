@@ -86,7 +86,9 @@ def test_each_noise_has_its_variance_on_mid_grey(name, variance):
 def test_the_open_world_keeps_the_class_order_and_sends_sets_of_one_origin():
     data = speckled(torch.arange(80) % 10)
     outliers = replace(speckled(torch.arange(40)), pixels=torch.arange(40).byte().view(-1, 1, 1, 1).repeat(1, 3, 4, 4))
-    scenario = scenario_of(split_by_class(data, data), Contamination(True, outliers), SCALE.noisy_share, SCALE.gate_set_size)
+    scenario = scenario_of(
+        split_by_class(data, data), Contamination(True, outliers), SCALE.noisy_share, SCALE.gate_set_size
+    )
 
     pairs = [scenario.train.labels[stream].unique().tolist() for stream in scenario.streams]
     assert pairs == [[2, 5], [0, 6], [1, 7], [3, 8], [4, 9]]
