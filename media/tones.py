@@ -20,7 +20,9 @@ def to_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F" or image.mode.startswith("I"):
         return _deep_grey(image).convert("RGB")
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        (on_white := Image.new("RGB", image.size, "white")).paste(layer, mask=layer)
+        return on_white
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
@@ -29,7 +31,7 @@ def _deep_grey(image: Image.Image) -> Image.Image:
     values = np.array(image, dtype=np.float32)
     transparent = values == image.info.get("transparency", np.nan)
     measured = np.isfinite(values) & ~transparent
-    black, white = _window(values[measured], is_float=image.mode == "F")
+    black, white = _window(values.ravel() if measured.all() else values[measured], is_float=image.mode == "F")
     values[~measured] = black
     values -= black
     values *= 255 / (white - black)

@@ -98,7 +98,7 @@ def test_a_store_that_is_down_or_hangs_leaves_the_others_figures(site, learner):
         scrape = Scrape(learner)
         assert scrape.by("store_up", "store") == {"sql": 0, "redis": 1}
         assert (scrape("frames_total"), scrape("unpooled_frames_total"), scrape("stale_frames_total")) == (3, 1, 1)
-    server = psutil.Process(site.postgres._process.pid)
+    server = psutil.Process(site.postgres.process.pid)
     with frozen(server, *server.children()):
         assert Scrape(learner).by("store_up", "store") == {"sql": 0, "redis": 1}
     wait_for(lambda: Scrape(learner)("store_up") == 2, "both stores to be back")
