@@ -45,13 +45,13 @@ def capped_api(folder, **more):
         yield served
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def on_sqlite(tmp_path_factory):
     with capped_api(tmp_path_factory.mktemp("sqlite")) as served:
         yield served
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def on_postgres(tmp_path_factory, postgres):
     with capped_api(tmp_path_factory.mktemp("postgres"), database_url=postgres.new_database()) as served:
         yield served
