@@ -71,8 +71,15 @@ def test_a_new_class_needs_a_confirmation_and_is_suggested_for_the_next_frame(le
 def test_look_alikes_are_labelled_at_once_except_the_unticked(learner, open_console):
     truth = fill_pool(learner, each=14)
     console = open_console("label")
-    first = console.frame()
-    console.press("Space")
+    for _ in range(10):  # the query may begin with a frame that few others are like
+        first = console.frame()
+        console.press("Space")
+        console.page.locator("main:not([aria-busy])").wait_for()
+        if console.ticks.count() > 3:
+            break
+        console.press("Escape")
+        console.frame()
+        console.press(".")
     expect(console.ticks.first).to_be_focused()
     ids = [tile.get_attribute("data-path").split("/")[-2] for tile in console.main.locator(".tile .picture").all()]
     assert ids[0] == first and len(ids) > 3
