@@ -7,7 +7,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -20,10 +19,10 @@ from ..media.datasets import LabelledImage, read_dataset
 from ..media.decode import decode
 from ..media.faults import FAULTS, Fault
 from .served import Served, wait_until_idle
+from .teaching import batches, teach
 
-Item = TypeVar("Item")
 Figure = tuple[str, float | int | str]
-BATCH, QUERY_ROUND = 64, 20
+QUERY_ROUND = 20
 JUNK_FRAMES, KNOWN_EXAMPLES, FEW_LABELS, RESTART_FRAMES = 100, 15, 5, 256
 JUNK: dict[str, Fault] = {"black": lambda image, _: Image.new("RGB", image.size), **FAULTS}
 
@@ -70,13 +69,9 @@ def run_loop(path: Path, queries: int, seed: int, announce: Callable[[str], None
         )
 
 
-def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
-
-
 def _judge(client: Client, images: Sequence[LabelledImage], learn: bool = False) -> list[Frame]:
     return [
-        frame for batch in _batches(images) for frame in client.judge([one.data for one in batch], learn=learn).frames
+        frame for batch in batches(images) for frame in client.judge([one.data for one in batch], learn=learn).frames
     ]
 
 
@@ -115,10 +110,8 @@ def _junk_rejected(client: Client, photos: Sequence[LabelledImage], seed: int) -
         yield f"junk rejected: {name}", _share(frame.verdict == "rejected" for frame in _judge(client, ruined))
 
 
-def _teach(client: Client, images: Sequence[LabelledImage], most_a_class: int | None = None) -> None:
-    for label in sorted({image.label for image in images}):
-        for batch in _batches([image.data for image in images if image.label == label][:most_a_class]):
-            client.add_examples(label, batch)
+def _teach_and_wait(client: Client, images: Sequence[LabelledImage], most_a_class: int | None = None) -> None:
+    teach(client, images, most_a_class)
     wait_until_idle(client)
 
 
@@ -127,11 +120,11 @@ def _novelty(served: Served, train: Sequence[LabelledImage], test: Sequence[Labe
     strangers = [image for image in test if image.label in unseen]
     with served.client("novelty") as client:
         client.call("POST", "/v1/learners", json={"name": client.learner, "settings": {"auto_train": False}})
-        _teach(client, [image for image in train if image.label not in unseen], KNOWN_EXAMPLES)
+        _teach_and_wait(client, [image for image in train if image.label not in unseen], KNOWN_EXAMPLES)
         familiar = _judge(client, [image for image in test if image.label not in unseen])
         yield "known classes called novel", _share(frame.verdict == "novel" for frame in familiar)
         yield "unseen classes called novel", _share(frame.verdict == "novel" for frame in _judge(client, strangers))
-        _teach(client, [image for image in train if image.label in unseen], FEW_LABELS)
+        _teach_and_wait(client, [image for image in train if image.label in unseen], FEW_LABELS)
         taught = _judge(client, strangers)
         yield f"those called known after {FEW_LABELS} labels each", _share(frame.verdict == "known" for frame in taught)
         yield f"their accuracy after {FEW_LABELS} labels each", _accuracy(taught, strangers)
@@ -139,11 +132,11 @@ def _novelty(served: Served, train: Sequence[LabelledImage], test: Sequence[Labe
 
 def _label_the_rest(client: Client, unlabelled: dict[str, LabelledImage], posted: Sequence[Frame]) -> None:
     pooled = {frame.id for frame in posted if frame.pool == "added"}
-    for batch in _batches(
+    for batch in batches(
         [Answer(frame_id=id_, label=image.label) for id_, image in unlabelled.items() if id_ in pooled]
     ):
         client.answer(batch)
-    _teach(client, [image for id_, image in unlabelled.items() if id_ not in pooled])
+    _teach_and_wait(client, [image for id_, image in unlabelled.items() if id_ not in pooled])
 
 
 def _train_while_serving(

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ...client.api import Client
 from ..served import wait_until_idle
+from ..teaching import batches, teach
 from .load import Load, run_load
-from .site import IDLE_SECONDS, Row, Site, api_memory, batches, other_views, teach, wait_until_quiet
+from .site import IDLE_SECONDS, Row, Site, api_memory, other_views, wait_until_quiet
 from .work import fill_pool, seconds_to_query, timed, with_full_pool
 
 TIMES, CAMERAS, RECENT_FRAMES = 10, 100, 48

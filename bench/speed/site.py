@@ -6,7 +6,6 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,12 +20,13 @@ from ...contract.learners import DEFAULT_LEARNER, learner_path
 from ...media.datasets import LabelledImage, read_dataset
 from ...media.decode import decode
 from ..served import Served, family, wait_until_idle
+from ..teaching import teach
 from .load import request
 
 Row = tuple[str, str]
 """What was measured, and the result."""
 CAMERA, QUALITY, SENSOR_NOISE = (640, 480), 85, 3
-BATCH, IDLE_SECONDS = 64, 3600
+IDLE_SECONDS = 3600
 # Ten usual pools hold more than the usual byte budget.
 POOL_BYTES = 4 * 2**30
 
@@ -54,10 +54,8 @@ class Site:
         enlarged = (decode(photos[at].data).image.resize(CAMERA) for at in rng.permutation(len(photos)))
         return [_jpeg(Image.fromarray((np.asarray(one) + noise).clip(0, 255).astype(np.uint8))) for one in enlarged]
 
-    def requests(
-        self, served: Served, sources: Sequence[str] = ("camera",), learner: str = DEFAULT_LEARNER
-    ) -> list[bytes]:
-        key, path = {"Authorization": f"Bearer {served.key}"}, f"{learner_path(learner)}/frames"
+    def requests(self, served: Served, sources: Sequence[str] = ("camera",)) -> list[bytes]:
+        key, path = {"Authorization": f"Bearer {served.key}"}, f"{learner_path(DEFAULT_LEARNER)}/frames"
         return [request(f"{path}?source={name}", key, one) for one, name in zip(self.frames, itertools.cycle(sources))]
 
     def usual(self) -> Path:
@@ -104,19 +102,6 @@ def _workers_paused(served: Served) -> Iterator[None]:
             worker.suspend()
             resuming.callback(worker.resume)
         yield
-
-
-def teach(client: Client, images: Sequence[LabelledImage]) -> None:
-    by_label: dict[str, list[bytes]] = {}
-    for image in images:
-        by_label.setdefault(image.label, []).append(image.data)
-    with ThreadPoolExecutor(2) as threads:
-        calls = [(label, batch) for label, own in by_label.items() for batch in batches(own)]
-        list(threads.map(lambda call: client.add_examples(*call), calls))
-
-
-def batches(images: Sequence[bytes]) -> list[Sequence[bytes]]:
-    return [images[start : start + BATCH] for start in range(0, len(images), BATCH)]
 
 
 def other_views(photos: Sequence[LabelledImage], count: int) -> Iterator[LabelledImage]:

@@ -12,8 +12,9 @@ from ...client.api import Client
 from ...contract.learners import DEFAULT_LEARNER, learner_path
 from ...contract.oracle import Answer
 from ..served import Served, wait_for, wait_until_idle
+from ..teaching import batches
 from .load import Load, run_load
-from .site import IDLE_SECONDS, Row, Site, api_memory, batches, wait_until_quiet
+from .site import IDLE_SECONDS, Row, Site, api_memory, wait_until_quiet
 
 QUERIES, CONNECTIONS, LEARNERS = 20, 16, 20
 FLOOD_CONNECTIONS, QUIET_RATE = 256, 10
