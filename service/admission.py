@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from ..contract.errors import Unavailable
 from ..store import counters
@@ -19,34 +19,35 @@ class Admission:
 
     def __init__(self, places: int, meter: Meter) -> None:
         self._places, self._meter, self._held = places, meter, Counter[tuple[str, str]]()
-        self.taken, self._refused_until = 0, 0.0
+        self._refused_until = 0.0
 
-    async def slow_a_flood(self, learner: str, source: str) -> None:
-        """Returns at once unless this source would be refused, and refusals have been coming faster than their pace."""
-        if self._refuses((learner, source)):
-            now, burst = time.monotonic(), REFUSALS_AT_ONCE / REFUSALS_A_SECOND
-            self._refused_until = min(
-                max(self._refused_until, now - burst) + 1 / REFUSALS_A_SECOND, now + LONGEST_DELAY
-            )
-            if self._refused_until > now:
-                await asyncio.sleep(self._refused_until - now)
+    @property
+    def taken(self) -> int:
+        return self._held.total()
+
+    @asynccontextmanager
+    async def place(self, learner: str, source: str) -> AsyncIterator[None]:
+        if self._refuses(sender := (learner, source)):
+            await self._keep_pace()
+        if self._refuses(sender):
+            self._meter.count(counters.OVERLOAD)
+            raise Unavailable("Too many frames are waiting. Send this one again shortly, or lower the frame rate.")
+        self._held[sender] += 1
+        try:
+            yield
+        finally:
+            self._held[sender] -= 1
+            if not self._held[sender]:
+                del self._held[sender]
 
     def _refuses(self, sender: tuple[str, str]) -> bool:
         """A source that holds more places than are left gets no more, so some are always left for the others."""
         left = self._places - self.taken
         return not left or self._held[sender] > left
 
-    @contextmanager
-    def place(self, learner: str, source: str) -> Iterator[None]:
-        if self._refuses(sender := (learner, source)):
-            self._meter.count(counters.OVERLOAD)
-            raise Unavailable("Too many frames are waiting. Send this one again shortly, or lower the frame rate.")
-        self._held[sender] += 1
-        self.taken += 1
-        try:
-            yield
-        finally:
-            self.taken -= 1
-            self._held[sender] -= 1
-            if not self._held[sender]:
-                del self._held[sender]
+    async def _keep_pace(self) -> None:
+        """Returns at once unless refusals have been coming faster than their pace."""
+        now, burst = time.monotonic(), REFUSALS_AT_ONCE / REFUSALS_A_SECOND
+        self._refused_until = min(max(self._refused_until, now - burst) + 1 / REFUSALS_A_SECOND, now + LONGEST_DELAY)
+        if self._refused_until > now:
+            await asyncio.sleep(self._refused_until - now)

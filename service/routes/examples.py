@@ -28,7 +28,7 @@ async def add_examples(
     key: IdempotencyKey = None,
 ) -> ExamplesAdded:
     """Adds labelled images without the gate or the pool."""
-    with service.admission.place(name, source):
+    async with service.admission.place(name, source):
         files = await uploads.read_uploads(request, service.settings.max_files, with_ids=True)
         return await ingest.add_examples(service, Posting(name, source, files, key), caller, label)
 

@@ -41,8 +41,7 @@ async def post_frames(
     key: IdempotencyKey = None,
 ) -> Judged:
     """Judges each image and, unless `learn` is false, pools it."""
-    await service.admission.slow_a_flood(name, source)
-    with service.admission.place(name, source):
+    async with service.admission.place(name, source):
         with (watch := Stopwatch()).stage("body"):
             files = await uploads.read_uploads(request, service.settings.max_files)
         return await ingest.judge_frames(service, Posting(name, source, files, key, watch), learn)

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 
@@ -58,28 +58,37 @@ def test_one_picture_sent_many_times_at_once_is_pooled_once_for_each_source(lear
 def test_a_flooding_source_leaves_places_for_the_others():
     admission = Admission(20, Meter(None))
 
-    def take_all(held, source):
+    async def take_all(held, source):
         with pytest.raises(Unavailable, match="Too many"):
             for taken in range(21):  # noqa: B007
-                held.enter_context(admission.place("default", source))
+                await held.enter_async_context(admission.place("default", source))
         return taken
 
-    with ExitStack() as held:
-        assert [take_all(held, source) for source in "abcde"] == [11, 5, 3, 1, 0]
+    async def places():
+        async with AsyncExitStack() as held:
+            return [await take_all(held, source) for source in "abcde"]
+
+    assert asyncio.run(places()) == [11, 5, 3, 1, 0]
     assert admission.taken == 0
 
 
 def test_only_a_lasting_flood_is_slowed():
-    async def waiting_after(requests, source):
-        tasks = [asyncio.create_task(admission.slow_a_flood("default", source)) for _ in range(requests)]
-        await asyncio.sleep(0)
-        return sum(not task.done() for task in tasks)
-
     admission = Admission(3, Meter(None))
-    with admission.place("default", "flood"), admission.place("default", "flood"):
-        assert asyncio.run(waiting_after(200, "flood")) == 0
-        assert asyncio.run(waiting_after(5000, "flood")) > 0
-        assert asyncio.run(waiting_after(200, "calm")) == 0
+
+    async def post(source):
+        with suppress(Unavailable):
+            async with admission.place("default", source):
+                pass
+
+    async def waiting_after(requests, source):
+        async with admission.place("default", "flood"), admission.place("default", "flood"):
+            tasks = [asyncio.create_task(post(source)) for _ in range(requests)]
+            await asyncio.sleep(0)
+            return sum(not task.done() for task in tasks)
+
+    assert asyncio.run(waiting_after(200, "flood")) == 0
+    assert asyncio.run(waiting_after(5000, "flood")) > 0
+    assert asyncio.run(waiting_after(200, "calm")) == 0
 
 
 def test_sources_take_turns_and_a_failure_stays_in_its_batch():
