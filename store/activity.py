@@ -36,13 +36,11 @@ class Activity:
         self._redis: Any = stores.redis
         self._stores, self._learner_id, self._prefix = stores, learner_id, redis_prefix(learner_id)
 
-    def log(self, frames: Sequence[Frame], transaction: Any = None) -> None:
-        """At once, or as part of a transaction."""
-        writing = self._redis if transaction is None else transaction
+    def log(self, transaction: Any, frames: Sequence[Frame]) -> None:
         for source in dict.fromkeys(frame.source for frame in frames):
-            self._log(writing, source, [frame for frame in frames if frame.source == source])
+            self._log(transaction, source, [frame for frame in frames if frame.source == source])
 
-    def _log(self, writing: Any, source: str, frames: Sequence[Frame]) -> None:
+    def _log(self, transaction: Any, source: str, frames: Sequence[Frame]) -> None:
         time, window = now(), timedelta(minutes=RATE_MINUTES)
         values: list[str | float] = [source, _minute(time), LOGGED_FRAMES, MOST_SOURCES]
         values += [60 * RATE_MINUTES, self._stores.settings.steady_frames]
@@ -58,7 +56,7 @@ class Activity:
                 taken,
                 frame.model_dump_json(),
             ]
-        run_publishing(writing, self._learner_id, _SCRIPT, *values)
+        run_publishing(transaction, self._learner_id, _SCRIPT, *values)
 
     def amend(self, frames: Sequence[Frame]) -> None:
         """Replaces the records of frames that have just been logged."""

@@ -34,12 +34,12 @@ def shelve_and_log(
         if group := [arrival for arrival in arrivals if (arrival.frame.verdict == "rejected") == rejected]:
             shelf = Shelf(stores, loaded.learner, "quarantine" if rejected else "pool")
             new, turned_away = _worth_writing(shelf, loaded, group, recent)
-            shelf.add_within(transaction, new, turned_away)
+            shelf.add(transaction, new, turned_away)
             written.append(new)
     share = loaded.learner.settings.audit_share if loaded.names else 0  # with no classes there is nothing to measure
     if sampled := [one.shelved(b"") for one in arrivals if is_sampled(one.frame.id, share)]:
-        Shelf(stores, loaded.learner, "audits").add_within(transaction, sampled)
-    (activity := Activity(stores, loaded.learner.id)).log(frames, transaction)
+        Shelf(stores, loaded.learner, "audits").add(transaction, sampled)
+    (activity := Activity(stores, loaded.learner.id)).log(transaction, frames)
     for items, reply in zip(written, transaction.execute(), strict=False):
         for frame in (item.frame for item, kept in zip(items, reply, strict=True) if not kept):
             frame.pool = "skipped"

@@ -74,26 +74,21 @@ class Shelf:
             for source, (latest, least_kept) in zip(sources, found, strict=True)
         }
 
-    def add(self, items: Sequence[Shelved]) -> list[bool]:
-        """Evicts down to the bounds, and says of each item whether it is still there."""
-        return [bool(kept) for kept in self._run(*self._adding(items, 0))]
+    def add(self, transaction: Any, items: Sequence[Shelved], turned_away: int = 0) -> Any:
+        """Evicts down to the bounds. Frames that were `turned_away` unwritten count as evicted.
 
-    def add_within(self, transaction: Any, items: Sequence[Shelved], turned_away: int = 0) -> None:
-        """The same, as one reply of a transaction. Frames that were `turned_away` unwritten count as evicted."""
-        operation, *values = self._adding(items, turned_away)
-        transaction.eval(_SCRIPT, 0, operation, self._prefix, *values)
-
-    def _adding(self, items: Sequence[Shelved], turned_away: int) -> list[Any]:
-        values: list[str | float | bytes] = []
+        Redis's reply says of each item whether it is still there.
+        """
+        values: list[str | float | bytes] = [self.capacity, self._budget, turned_away]
         for item in items:
             frame = item.frame
             values += [frame.id, frame.source, frame.received_at.timestamp(), self.keep_score(frame)]
             values += [self._tag, frame.model_dump_json(), item.image, item.features, item.thumbnail]
-        return ["add", self.capacity, self._budget, turned_away, *values]
+        return transaction.eval(_SCRIPT, 0, "add", self._prefix, *values)
 
     def trim(self) -> None:
         self.remove(self.expired())
-        self.add([])
+        self.add(self._redis, [])
 
     def remove(self, ids: Sequence[str]) -> None:
         for start in range(0, len(ids), REMOVED_AT_ONCE):

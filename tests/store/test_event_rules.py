@@ -34,7 +34,7 @@ def frames(seen, **more):
 
 @pytest.fixture
 def post(stores):
-    return lambda batch: Activity(stores, "bare").log(batch)
+    return lambda batch: Activity(stores, "bare").log(stores.redis, batch)
 
 
 @pytest.fixture

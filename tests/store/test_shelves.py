@@ -18,8 +18,10 @@ def item(id_, size=10, age=0, novelty=0.0, source="camera"):
 
 def test_a_full_pool_keeps_the_puzzling_and_drops_the_expired(stores, bare_learner):
     pool = Shelf(stores, bare_learner(pool_size=3, max_frame_age=3600), "pool")
-    pool.add([item("expired", age=7200, novelty=1), item("puzzling", age=600, novelty=1), item("dull", age=60)])
-    assert pool.add([item("new")]) == [True]
+    pool.add(
+        stores.redis, [item("expired", age=7200, novelty=1), item("puzzling", age=600, novelty=1), item("dull", age=60)]
+    )
+    assert pool.add(stores.redis, [item("new")]) == [True]
     assert pool.ids() == ["expired", "puzzling", "new"]
     pool.trim()
     assert pool.ids() == ["puzzling", "new"]
@@ -27,8 +29,8 @@ def test_a_full_pool_keeps_the_puzzling_and_drops_the_expired(stores, bare_learn
 
 def test_one_byte_budget_covers_every_learner(stores, bare_learner):
     small, large = (Shelf(stores, bare_learner(name), "pool") for name in ("small", "large"))
-    small.add([item("only", size=9000)])
-    large.add([item(f"f{number}", size=9000) for number in range(30)])
+    small.add(stores.redis, [item("only", size=9000)])
+    large.add(stores.redis, [item(f"f{number}", size=9000) for number in range(30)])
     assert (len(small), len(large)) == (1, 9)
     small.remove(["only"])
     large.remove(large.ids())
@@ -38,7 +40,7 @@ def test_one_byte_budget_covers_every_learner(stores, bare_learner):
 
 def test_features_of_another_version_are_never_given(stores, bare_learner):
     learner = bare_learner()
-    Shelf(stores, learner, "pool").add([item("a"), item("b")])
+    Shelf(stores, learner, "pool").add(stores.redis, [item("a"), item("b")])
     promoted = Shelf(stores, replace(learner, model_version=2), "pool")
     assert (promoted.features(["a", "b"]), promoted.outdated(10)) == ({}, ["a", "b"])
     promoted.refresh({"a": b"new", "gone": b"new"})
@@ -48,8 +50,8 @@ def test_features_of_another_version_are_never_given(stores, bare_learner):
 def test_a_sweep_finishes_what_a_crash_left(stores, bare_learner):
     living, deleted = bare_learner("living"), bare_learner("deleted")
     for learner in (living, deleted):
-        Shelf(stores, learner, "pool").add([item("answered"), item("waiting")])
-        Activity(stores, learner.id).log([item("waiting").frame])
+        Shelf(stores, learner, "pool").add(stores.redis, [item("answered"), item("waiting")])
+        Activity(stores, learner.id).log(stores.redis, [item("waiting").frame])
     with stores.sql.write() as session:
         for id_, state in (("answered", "junk"), ("abandoned", "queried"), ("waiting", "queried")):
             row = frames.keep(session, living.id, 1, Copy(id_, frames.origin_of(item(id_).frame), b"", b""), None)
@@ -71,18 +73,18 @@ def test_old_frames_stay_out_of_live_rates(stores):
     spooled = item("spooled").frame.model_copy(
         update={"captured_at": now() - timedelta(hours=1), "verdict": "rejected"}
     )
-    activity.log([item("live").frame, spooled])
+    activity.log(stores.redis, [item("live").frame, spooled])
     found = activity.sources()["camera"]
     assert (found.totals, found.recent) == ({"known": 1, "rejected": 1}, {"known": 1})
 
 
 def test_a_glance_foretells_which_frames_a_full_pool_would_evict_at_once(stores, bare_learner):
     pool = Shelf(stores, bare_learner(pool_size=3), "pool")
-    pool.add([item("a", age=2, novelty=0.5), item("b", age=1, novelty=1)])
+    pool.add(stores.redis, [item("a", age=2, novelty=0.5), item("b", age=1, novelty=1)])
     assert pool.glance(["camera"])["camera"].least_kept == -float("inf")
-    pool.add([item("c", source="quiet")])
+    pool.add(stores.redis, [item("c", source="quiet")])
     found = pool.glance(["camera", "quiet", "new"])
     assert [glance.latest for glance in found.values()] == [["a", "b"], ["c"], []]
     for new in (item("dull"), item("puzzling", novelty=0.9), item("other", source="new")):
         foretold = pool.keep_score(new.frame) >= found[new.frame.source].least_kept
-        assert pool.add([new]) == [foretold] == [new.frame.id != "dull"]
+        assert pool.add(stores.redis, [new]) == [foretold] == [new.frame.id != "dull"]
