@@ -127,4 +127,4 @@ def _return_to_pool(stores: Stores, loaded: Loaded, frame_ids: Sequence[str]) ->
     for copy, packed, judgement in zip(copies, features, loaded.verdicts(loaded.unpack(features), False), strict=True):
         frame = Frame(**dict(copy.origin), **dict(judgement), id=copy.frame_id, pool="added")
         items.append(Shelved(frame, copy.image, packed, decode_stored(copy.image).thumbnail()))
-    Shelf(stores, loaded.learner, "pool").add(items)
+    Shelf(stores, loaded.learner, "pool").add(stores.redis, items)
