@@ -71,6 +71,15 @@ elseif operation == 'glance' then
   return found
 elseif operation == 'remove' then
   for at = 3, #ARGV do remove(shelf, ARGV[at]) end
+elseif operation == 'forget' then
+  for _, source in ipairs(redis.call('ZRANGE', shelf .. 'sizes', 0, -1)) do
+    redis.call('UNLINK', shelf .. 'keep:' .. source, shelf .. 'latest:' .. source)
+  end
+  for _, key in ipairs({'source', 'time', 'tag', 'interest', 'sizes', 'evictions', unpack(PARTS)}) do
+    redis.call('UNLINK', shelf .. key)
+  end
+  local bytes = redis.call('ZSCORE', BYTES, shelf)
+  if bytes then account(shelf, -tonumber(bytes)) end
 elseif operation == 'refresh' then
   for at = 4, #ARGV, 2 do
     local id, features = ARGV[at], ARGV[at + 1]

@@ -160,14 +160,14 @@ def unshelve(stores: Stores, learner: Learner, ids: Sequence[str]) -> None:
 
 
 def forget_learner(stores: Stores, learner_id: str) -> None:
-    """Removes all that Redis holds of a deleted learner."""
+    """Removes all that Redis holds of a deleted learner. Frames that were under way wait for the next sweep."""
     redis: Any = stores.redis
-    for name in SHELVES:
-        prefix = _shelf_prefix(learner_id, name)
-        while ids := redis.zrange(prefix + "time", 0, REMOVED_AT_ONCE - 1):
-            redis.register_script(_SCRIPT)(args=["remove", prefix, *ids])
+    shelves = tuple(_shelf_prefix(learner_id, name) for name in SHELVES)
+    for shelf in shelves:
+        redis.eval(_SCRIPT, 0, "forget", shelf)
     for key in redis.scan_iter(redis_prefix(learner_id) + "*", count=1000):
-        redis.unlink(key)
+        if not key.decode().startswith(shelves):  # a shelf goes whole or not at all
+            redis.unlink(key)
 
 
 def _shelf_prefix(learner_id: str, name: ShelfName) -> str:

@@ -6,7 +6,7 @@ from owlstream.contract.values import now
 from owlstream.store import frames, learners
 from owlstream.store.activity import Activity
 from owlstream.store.frames import Copy
-from owlstream.store.shelf import Shelf, Shelved
+from owlstream.store.shelf import Shelf, Shelved, forget_learner
 from owlstream.store.sweeping import sweep
 
 
@@ -66,6 +66,21 @@ def test_a_sweep_finishes_what_a_crash_left(stores, bare_learner):
             "answered",
             "waiting",
         ]
+
+
+def test_a_frame_that_lands_while_its_learner_is_deleted_goes_with_the_next_sweep(stores, bare_learner, monkeypatch):
+    pool, scan = Shelf(stores, learner := bare_learner(), "pool"), stores.redis.scan_iter
+    pool.add(stores.redis, [item("early")])
+
+    def scan_after_a_frame(*args, **options):
+        pool.add(stores.redis, [item("late")])
+        return scan(*args, **options)
+
+    with monkeypatch.context() as racing:
+        racing.setattr(stores.redis, "scan_iter", scan_after_a_frame)
+        forget_learner(stores, learner.id)
+    forget_learner(stores, learner.id)
+    assert (stores.redis.keys(), stores.redis.get("owlstream:bytes")) == ([b"owlstream:bytes"], b"0")
 
 
 def test_old_frames_stay_out_of_live_rates(stores):
