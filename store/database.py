@@ -12,6 +12,7 @@ from sqlalchemy import URL, Connection, event, exc, make_url
 from sqlalchemy.orm import Session
 
 from ..contract.errors import InvalidInput, Unavailable
+from .rebuilding import keeping_keys
 
 LOCK_TIMEOUT = 30
 # A process that is paused or cut off inside a transaction would otherwise hold its learner's lock, and so every
@@ -69,9 +70,8 @@ class Database:
             with connection.execution_options(writes=True).begin():
                 if not self.is_sqlite:
                     connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('owlstream schema'))")
-                yield connection
-                if self.is_sqlite and connection.exec_driver_sql("PRAGMA foreign_key_check").first():
-                    raise RuntimeError("The migration broke a foreign key, and was rolled back.")
+                with keeping_keys(connection) if self.is_sqlite else nullcontext():
+                    yield connection
 
     def empty_log(self) -> bool:
         """SQLite's write-ahead log keeps deleted rows. False if a reader still needs it."""

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 from alembic.autogenerate import compare_metadata
+from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
@@ -12,7 +13,7 @@ from owlstream.contract.errors import Conflict
 from owlstream.migrations.upgrade import upgrade
 from owlstream.store import learners
 from owlstream.store.database import Database
-from owlstream.store.tables import LearnerRow, Table
+from owlstream.store.tables import ClassRow, LearnerRow, Table
 
 RAISE_THE_REVISION = """
 import pathlib, sys
@@ -29,6 +30,29 @@ def test_migrations_started_together_give_the_tables(location):
         list(threads.map(lambda _: upgrade(Database(location)), range(3)))
     with Database(location).engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+
+
+def test_a_migration_that_rebuilds_a_table_never_frees_an_id(sql, bare_learner):
+    def add_class():
+        with sql.write() as session:
+            session.add(row := ClassRow(learner_id="bare", name="gear", key="gear"))
+            session.flush()
+            session.delete(row)
+        return row.id
+
+    def rebuild(**options):
+        with sql.change_schema() as connection:
+            operations = Operations(MigrationContext.configure(connection))
+            with operations.batch_alter_table("classes", **options) as table:
+                table.alter_column("name", nullable=True)
+
+    bare_learner()
+    first = add_class()
+    if sql.is_sqlite:
+        with pytest.raises(RuntimeError, match="sqlite_autoincrement"):
+            rebuild()
+    rebuild(table_kwargs={"sqlite_autoincrement": True})
+    assert add_class() == first + 1
 
 
 def test_a_newer_schema_is_refused(sql):
