@@ -15,7 +15,7 @@ from ..migrations import archive, backups
 from ..migrations.upgrade import refuse_newer
 from ..store.database import Database
 from .console import say
-from .data_folder import make_private
+from .data_folder import DATABASE_ELSEWHERE, make_private
 from .local import database_in_use
 from .progress import counting
 from .serving import DataDir, settings_with
@@ -57,6 +57,7 @@ def restore(
             backups.restore(Database(location), opened, manifest, advance)
         if isinstance(location, Path):
             make_private(location.parent)
+            (location.parent / DATABASE_ELSEWHERE).unlink(missing_ok=True)
     say(f"Restored {_in_words(manifest)}, as of {manifest.made_at:%Y-%m-%d %H:%M} UTC, into {_shown(location)}.")
 
 

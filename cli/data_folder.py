@@ -1,11 +1,23 @@
-"""Keeps the data folder private to its user."""
+"""Guards the data folder: private to its user, and never mistaken for a database that has moved."""
 
 import os
 from pathlib import Path
 
+from ..contract.errors import InvalidInput
+from ..store.settings import Settings
+
+DEMO_PREFIX, LOCK = "owlstream-demo-", "serve.lock"
 DATABASE_ELSEWHERE = "database-elsewhere"
 """Marks a folder that was last served with a database URL, so that any database in it is out of date."""
-_OWN = ("owlstream.db*", "redis", "admin.key", "url", DATABASE_ELSEWHERE, "sample.jpg", "serve.lock")
+_OWN = ("owlstream.db*", "redis", "admin.key", "url", DATABASE_ELSEWHERE, "sample.jpg", LOCK)
+
+
+def refuse_leftover_database(settings: Settings) -> None:
+    if not settings.database_url and (mark := settings.data_dir / DATABASE_ELSEWHERE).exists():
+        raise InvalidInput(
+            f"{settings.data_dir} was last served with OWLSTREAM_DATABASE_URL. Set it here too or, to use the "
+            f"folder's own database, delete {mark}."
+        )
 
 
 def make_private(folder: Path) -> None:

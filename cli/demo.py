@@ -23,6 +23,7 @@ from ..media.conveyor import Conveyor, Shot
 from ..media.datasets import read_dataset
 from . import supervisor
 from .console import say
+from .data_folder import DEMO_PREFIX
 from .processes import Family, family
 from .serving import Host, Port, announce, settings_with
 
@@ -77,7 +78,7 @@ def demo(
     """
     shots = itertools.islice(_replay(data, seed) if data else Conveyor(seed).stream(), frames)
     with family() as children:
-        folder = data_dir or children.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="owlstream-demo-"))
+        folder = data_dir or children.cleanup.enter_context(tempfile.TemporaryDirectory(prefix=DEMO_PREFIX))
         settings = settings_with(Path(folder), host, port)
         service = supervisor.start_service(children, settings)
         with Client(service.url, service.admin_key) as client:

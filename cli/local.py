@@ -1,5 +1,6 @@
 """How client commands find the service: by variables or, on the serving machine, by its data folder."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +11,7 @@ from ..client.spool import Spool
 from ..contract.errors import InvalidInput, Unauthenticated
 from ..contract.learners import DEFAULT_LEARNER
 from ..store.settings import Settings
-from .data_folder import DATABASE_ELSEWHERE
+from .data_folder import DATABASE_ELSEWHERE, DEMO_PREFIX, LOCK, refuse_leftover_database
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -26,8 +27,6 @@ def announced(settings: Settings) -> Iterator[None]:
     (settings.data_dir / "url").write_text(url_of(settings))
     if settings.database_url:
         (settings.data_dir / DATABASE_ELSEWHERE).touch()
-    else:
-        (settings.data_dir / DATABASE_ELSEWHERE).unlink(missing_ok=True)
     link = _links() / str(os.getpid())
     with suppress(OSError):  # a service account may have no home
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -58,8 +57,9 @@ def database_in_use(data_dir: Path | None) -> str | Path:
             "This reads the database itself, and OWLSTREAM_URL names a service that was not found on this machine. "
             "Give its --data-dir, or set OWLSTREAM_DATABASE_URL."
         )
-    if not settings.database_url and (settings.data_dir / DATABASE_ELSEWHERE).exists():
-        raise InvalidInput(f"{settings.data_dir} was last served with OWLSTREAM_DATABASE_URL. Set it here too.")
+    if not data_dir and settings.data_dir.name.startswith(DEMO_PREFIX):
+        raise InvalidInput("Only the demo is running here. Give the --data-dir that is meant.")
+    refuse_leftover_database(settings)
     if isinstance(database := settings.database, Path) and not database.is_file():
         raise InvalidInput(f"{settings.data_dir} holds no database. Give --data-dir, or set OWLSTREAM_DATABASE_URL.")
     return database
@@ -92,7 +92,7 @@ def _links() -> Path:
 
 
 def _served_folder(url: str) -> Path | None:
-    running = [link.resolve() for link in _links().glob("[0-9]*") if _is_running(int(link.name))]
+    running = [link.resolve() for link in _links().glob("[0-9]*") if _is_served(link)]
     folders = {folder for folder in running if (its := read_if_there(folder / "url")) and url in ("", its)}
     if len(folders) > 1:
         raise InvalidInput(
@@ -101,8 +101,11 @@ def _served_folder(url: str) -> Path | None:
     return next(iter(folders), None)
 
 
-def _is_running(process_id: int) -> bool:
-    with suppress(OSError):
-        os.kill(process_id, 0)
-        return True
+def _is_served(folder: Path) -> bool:
+    """A link outlives `kill -9`, and another process may get its id. The lock does not."""
+    try:
+        with (folder / LOCK).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
     return False

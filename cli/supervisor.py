@@ -19,7 +19,7 @@ from ..store.settings import PREFIX, Settings
 from ..store.stores import connect_redis, redis_url
 from . import embedded_redis, local
 from .console import say
-from .data_folder import make_private
+from .data_folder import LOCK, make_private, refuse_leftover_database
 from .parts import prepare_database
 from .processes import GRACE, OWLSTREAM, Family
 
@@ -37,6 +37,7 @@ def start_service(parts: Family, settings: Settings) -> Running:
     os.umask(0o077)
     settings = settings.model_copy(update={"data_dir": settings.data_dir.resolve()})
     parts.locks.append(parts.cleanup.enter_context(_locked(settings.data_dir)).fileno())
+    refuse_leftover_database(settings)
     _check_port(settings)
     service = Running(local.url_of(settings), prepare_database(settings, remember_key=True) or "")
     for name in ("data_dir", "host", "port"):
@@ -65,7 +66,7 @@ def _start_redis(parts: Family, settings: Settings) -> str:
 def _locked(folder: Path) -> Iterator[IO[str]]:
     try:
         make_private(folder)
-        lock = (folder / "serve.lock").open("w")
+        lock = (folder / LOCK).open("w")
     except OSError as error:
         raise InvalidInput(f"Cannot write to {folder} ({error.strerror}). Choose another with --data-dir.") from error
     with lock:

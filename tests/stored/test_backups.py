@@ -1,10 +1,11 @@
+import fcntl
 import json
 import os
 import random
 import shutil
 import subprocess
 import zipfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 from sqlalchemy import select, text
@@ -159,6 +160,22 @@ def test_a_backup_replaces_nothing_by_mistake_and_is_never_of_the_wrong_database
     with pytest.raises(InvalidInput, match="not found on this machine"):
         owlstream("backup", file, "--replace", OWLSTREAM_URL=f"http://127.0.0.1:{free_port()}")
     moved = Settings(data_dir=database.parent, database_url=f"sqlite:///{tmp_path}/elsewhere.db")
-    with announced(moved), pytest.raises(InvalidInput, match="last served with OWLSTREAM_DATABASE_URL"):
+    with serving(moved), pytest.raises(InvalidInput, match="last served with OWLSTREAM_DATABASE_URL"):
+        owlstream("backup", file, "--replace")
+    demo = Settings(data_dir=shutil.copytree(release / "data", tmp_path / "owlstream-demo-1"))
+    with serving(demo), pytest.raises(InvalidInput, match="Only the demo"):
+        owlstream("backup", file, "--replace")
+    with announced(demo), pytest.raises(InvalidInput, match="holds no database"):  # as a link is after `kill -9`
         owlstream("backup", file, "--replace")
     assert list(file.parent.iterdir()) == [file] and file.read_bytes() == good
+
+    forgetful = isolated_environment({"data_dir": moved.data_dir, "port": free_port()})
+    done = subprocess.run([*OWLSTREAM, "serve"], env=forgetful, capture_output=True, timeout=120)
+    assert done.returncode == 1 and b"OWLSTREAM_DATABASE_URL" in done.stderr
+
+
+@contextmanager
+def serving(settings):
+    with (settings.data_dir / "serve.lock").open("w") as lock, announced(settings):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
