@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from redis import RedisError
+from sqlalchemy.orm import Session
 
 from ..contract.errors import Conflict, NotFound
 from ..contract.oracle import Answer, Labelled, NewExample
@@ -11,13 +12,13 @@ from ..contract.values import class_key, now
 from ..models.likeness import assign_groups, is_held_out
 from . import audits, classes, frames
 from .frames import Copy
-from .history import Edit, editing
+from .history import Edit, editing, first_label
 from .keys import Caller
 from .loading import Loaded
 from .pooling import current_features
 from .shelf import both_shelves, every_shelf
 from .stores import Stores
-from .tables import FrameRow, SkipRow
+from .tables import ClassRow, FrameRow, SkipRow
 
 _STATE_AFTER = {None: "example", "junk": "junk", "ignore": "ignored"}
 
@@ -71,11 +72,9 @@ def add_examples(stores: Stores, loaded: Loaded, caller: Caller, label: str, cop
     """A frame that is there already was added by an earlier try of the same request, and stays as it now is."""
     with stores.sql.read() as session:
         earlier = frames.by_frame_id(session, loaded.learner.id, [copy.frame_id for copy in copies])
-    if gone := [copy.origin.name or "the image" for copy in copies if _was_removed(earlier.get(copy.frame_id))]:
-        raise Conflict(
-            "These were added before, under this Idempotency-Key or frame_id, and removed since, so nothing was "
-            f"saved: {', '.join(gone)}. Use a new one to add them again."
-        )
+        for copy in copies:
+            if (row := earlier.get(copy.frame_id)) and (problem := _no_repeat(session, row, label)):
+                raise Conflict(f"{copy.origin.name or 'The image'} {problem}. Nothing was saved.")
     new = {copy.frame_id: copy for copy in copies if copy.frame_id not in earlier}
     labelled = _record(stores, loaded, caller, [Answer(frame_id=id_, label=label) for id_ in new], new, set())
     ids = {id_: row.id for id_, row in earlier.items()} | {
@@ -85,8 +84,17 @@ def add_examples(stores: Stores, loaded: Loaded, caller: Caller, label: str, cop
     return labelled
 
 
-def _was_removed(row: FrameRow | None) -> bool:
-    return row is not None and row.state != "example"
+def _no_repeat(session: Session, row: FrameRow, label: str) -> str | None:
+    if row.state == "queried":
+        return "has the frame_id of an unanswered frame. Answer that at /oracle/labels, or use a new id"
+    if row.state != "example":
+        return (
+            "was added before, under this Idempotency-Key or frame_id, and removed since. Use a new one"
+        )
+    name = session.get_one(ClassRow, row.class_id).name
+    if class_key(label) not in (class_key(name), class_key(first_label(session, row))):
+        return f"has the frame_id of example {row.id}, which is {name!r}. Relabel that one, or use a new id"
+    return None
 
 
 def _record(

@@ -56,6 +56,12 @@ def editing(sql: Database, learner_id: str, caller: Caller) -> Iterator[Edit]:
         yield Edit(session, learner, caller, learner.label_revision + 1)
 
 
+def first_label(session: Session, example: FrameRow) -> str:
+    """Its class's name as it was then."""
+    added = {"learner_id": example.learner_id, "revision": example.added_revision, "example_id": example.id}
+    return session.scalar(select(ChangeRow.label).filter_by(**added)) or ""
+
+
 def listed(session: Session, learner_id: str, after_revision: int, paging: Paging) -> Page[LabelChange]:
     changes = select(ChangeRow).where(ChangeRow.learner_id == learner_id, ChangeRow.revision > after_revision)
     rows, cursor = paging.of_rows(session, changes, ChangeRow.id)

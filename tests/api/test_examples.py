@@ -16,6 +16,17 @@ def head(learner):
     ]
 
 
+def test_a_frame_id_with_another_label_is_refused_but_a_late_repeat_is_not(learner):
+    def add(label):
+        return learner.http.post(f"examples?label={label}&frame_id=mine", content=GEARS[0])
+
+    (example,) = ok(add("gear"))["examples"]
+    assert "'gear'" in refusal(add("wedge"), 409)
+    ok(learner.http.patch(f"examples/{example['id']}", json={"label": "cog"}))
+    assert ok(add("Gear"))["examples"] == ok(add("cog"))["examples"] == [example]
+    assert [one["label"] for one in learner.items("examples")] == ["cog"]
+
+
 def test_edits_leave_the_head_that_the_final_examples_would_give(new_learner):
     edited, direct = new_learner(), new_learner()
     edited.teach("cog", GEARS[:1])
