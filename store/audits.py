@@ -14,7 +14,7 @@ from . import classes, frames, learners
 from .learners import Learner
 from .shelf import Shelf
 from .stores import Stores
-from .tables import AuditRow, ChangeRow, ClassRow, FrameRow
+from .tables import AuditRow, ChangeRow, ClassRow, FrameRow, VersionRow
 
 WHY = "A spot check: it was picked at random, to measure accuracy."
 BACKGROUND = class_key("background")
@@ -90,5 +90,12 @@ def _was_right(session: Session, row: FrameRow, verdict: str, class_id: int | No
         return row.state == "junk" and verdict == "rejected"
     if class_id is not None:
         return classes.heirs(session, row.learner_id).get(class_id) == row.class_id
-    created = select(ChangeRow.at).filter_by(learner_id=row.learner_id, change="class_created", class_id=row.class_id)
-    return session.scalars(created).one() > row.received_at
+    return not _could_be_named(session, row)
+
+
+def _could_be_named(session: Session, row: FrameRow) -> bool:
+    """When the frame arrived. A class that was only created cannot, unless it came with an uploaded model."""
+    uploads = select(VersionRow.version).filter_by(learner_id=row.learner_id, uploaded=True)
+    changes = ["labelled", "relabelled", "class_merged", *(["class_created"] if session.scalar(uploads) else [])]
+    earlier = select(ChangeRow.id).where(ChangeRow.change.in_(changes), ChangeRow.at <= row.received_at).limit(1)
+    return session.scalar(earlier.filter_by(learner_id=row.learner_id, class_id=row.class_id)) is not None

@@ -47,6 +47,7 @@ def test_audits_score_what_cameras_were_told(new_learner):
 def test_a_sampled_frame_counts_even_if_it_was_labelled_first(new_learner):
     learner = new_learner(audit_share=0.5)
     learner.teach("gear", shots("gear", 5))
+    ok(learner.http.post("classes", json={"name": "wedge"}))
     learner.settle()
     labelled = [frame for frame in learner.post(shots("wedge", 30)) if frame["pool"] == "added"]
     ok(learner.answer(*({"frame_id": frame["id"], "label": "wedge"} for frame in labelled)))
@@ -55,7 +56,9 @@ def test_a_sampled_frame_counts_even_if_it_was_labelled_first(new_learner):
     assert not audits_among(learner, 4) and ok(learner.http.get("accuracy"))["overall"] is None
     learner.set(audit_share=0.5)
     learner.ask(6)
-    assert ok(learner.http.get("accuracy"))["overall"]["accuracy"] > 0.7, "`novel` was right for a class not yet made"
+    assert ok(learner.http.get("accuracy"))["overall"]["accuracy"] > 0.7, (
+        "`novel` is right for an empty class"
+    )
 
 
 def test_wrong_labels_are_listed_likeliest_first(learner):
