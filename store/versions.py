@@ -119,11 +119,23 @@ def _surplus(learner: Learner) -> Select[int]:
 
 def prune(sql: Database, learner: Learner) -> None:
     with sql.read() as session:
-        if session.scalar(_surplus(learner)) is None:
-            return
-    with sql.write() as session:
-        surplus = session.scalars(_surplus(Learner.of(learners.lock(session, learner.id)))).all()
-        own_frames = select(FrameRow.id).where(FrameRow.learner_id == learner.id)
-        session.execute(delete(FeaturesRow).where(FeaturesRow.version.in_(surplus), FeaturesRow.frame.in_(own_frames)))
-        session.execute(delete(VersionRow).where(VersionRow.learner_id == learner.id, VersionRow.version.in_(surplus)))
-        learners.drop_unused_weights(session)
+        surplus = session.scalars(_surplus(learner)).all()
+    for version in surplus:
+        _drop(sql, learner.id, version)
+
+
+def _drop(sql: Database, learner_id: str, version: int) -> None:
+    """Its features go a few at a time, so that labels get their turns. If it is activated meanwhile, it stays."""
+    own = FeaturesRow.version == version, FeaturesRow.frame.in_(select(FrameRow.id).filter_by(learner_id=learner_id))
+    with sql.read() as session:
+        ids = session.scalars(select(FeaturesRow.frame).where(*own)).all()
+    for start in range(0, len(ids) + ROWS_A_TRANSACTION, ROWS_A_TRANSACTION):
+        with sql.write() as session:
+            if version not in session.scalars(_surplus(Learner.of(learners.lock(session, learner_id)))).all():
+                return
+            if some := ids[start : start + ROWS_A_TRANSACTION]:
+                session.execute(delete(FeaturesRow).filter_by(version=version).where(FeaturesRow.frame.in_(some)))
+                continue
+            session.execute(delete(FeaturesRow).where(*own))
+            session.execute(delete(VersionRow).filter_by(learner_id=learner_id, version=version))
+            learners.drop_unused_weights(session)

@@ -5,7 +5,7 @@ import pytest
 from owlstream.contract.values import now
 from owlstream.store import learners, trainings, versions
 from owlstream.store.paging import Paging
-from owlstream.store.tables import WeightsRow
+from owlstream.store.tables import FeaturesRow, FrameRow, WeightsRow
 from owlstream.store.trainings import Superseded
 
 EXPIRED = -1
@@ -59,7 +59,12 @@ def test_old_versions_are_pruned_but_not_the_first_or_the_serving(sql, bare_lear
             row = versions.add(session, "bare", number, versions.NewVersion(bytes([number]), "net", 64))
             row.served_at = now() if number <= 3 else None
         learners.lock(session, "bare").model_version = 3
+        for id_ in range(1, 301):
+            session.add(FrameRow(learner_id="bare", frame_id=str(id_), state="junk", source="s", received_at=now()))
+        session.flush()
+        session.add_all(FeaturesRow(frame=id_, version=number, data=b"") for id_ in range(1, 301) for number in (3, 4))
     versions.prune(sql, learner)
     with sql.read() as session:
+        assert [row.version for row in session.query(FeaturesRow)] == [3] * 300
         assert [item.version for item in versions.listed(session, learner, Paging()).items] == [1, 2, 3, 7]
         assert session.query(WeightsRow).count() == 4
