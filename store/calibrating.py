@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from redis import RedisError
 from sqlalchemy.orm import Session
 
+from ..contract.errors import Unavailable
 from ..contract.values import now
 from ..models import gate as gating
 from ..models.answers import Answers
@@ -91,7 +92,10 @@ def fit(stores: Stores, serving: Loaded, version: Version, answers: Answers) -> 
             reference = gating.Reference(labelled, pooled, examples, examples + pool_size)
             gate = gating.fit_gate(gate, learner.rules.gate, engine, reference)
     if gate and gate.looks:
-        gate = _with_requested_looks(stores, learner, engine, gate)
+        try:
+            gate = _with_requested_looks(stores, learner, engine, gate)
+        except RedisError as error:  # going on without it would mark the request as done
+            raise Unavailable("Redis is unavailable, and a source waits to be recalibrated.") from error
     model = version.network.model.inherited(serving.heirs)
     calibration = calibrate(
         answers.examples,
