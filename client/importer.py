@@ -1,22 +1,18 @@
 """Adds a data set's pictures to a learner, each at most once however often it is run."""
 
 import hashlib
-import unicodedata
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from ..contract.errors import Conflict, InvalidInput, TooLarge, describe_invalid
 from ..contract.frames import DIRECT_SOURCE
 from ..contract.learners import learner_path
 from ..contract.oracle import ExamplesAdded
-from ..contract.values import FrameId, Name, Ref, SourceName, Time, class_key
+from ..contract.values import FrameId, Name, Ref, SourceName, Time, class_key, without_controls
 from ..media.datasets import Dataset
 from ..media.decode import WHOLE, decode
 from ..media.entries import ID_COLUMN, Entry
@@ -40,19 +36,11 @@ class Imported(BaseModel):
     other_splits: list[str] = Field(default=[], description="Those that the data set has, and were not asked for.")
 
 
-def _with_offset(time: object) -> datetime:
-    """Pydantic alone would take a spreadsheet's day number for seconds since 1970."""
-    with suppress(ValueError):
-        if (parsed := datetime.fromisoformat(str(time).strip())).tzinfo:
-            return parsed
-    raise ValueError(f"write {str(time)!r} with its offset, as in 2026-03-04T10:00:00+01:00")
-
-
 class _Details(BaseModel, coerce_numbers_to_str=True):
     label: Name
     source: SourceName
     ref: Ref | None = None
-    captured_at: Annotated[Time, BeforeValidator(_with_offset)] | None = None
+    captured_at: Time | None = None
     original_name: str | None = None
     exported_id: FrameId | None = Field(default=None, validation_alias=ID_COLUMN)
 
@@ -174,7 +162,7 @@ class Importer:
                 "ref": [one.ref or "" for one in details],
                 "captured_at": [one.captured_at.isoformat() if one.captured_at else "" for one in details],
             },
-            files=[("files", (_printable(one.details.original_name or one.name), one.data)) for one in batch],
+            files=[("files", (without_controls(one.details.original_name or one.name), one.data)) for one in batch],
         )
         return {file.index: file.reason for file in ExamplesAdded.model_validate(answer).invalid}
 
@@ -188,12 +176,7 @@ class Importer:
         return reasons
 
     def _skip(self, name: str, reason: str) -> None:
-        self.report.skipped.append(SkippedFile(name=_printable(name), reason=_printable(reason)))
-
-
-def _printable(text: str) -> str:
-    """A file's name can hold terminal escapes, and bytes that are not text."""
-    return "".join("\ufffd" if unicodedata.category(one) in ("Cc", "Cs") else one for one in text)
+        self.report.skipped.append(SkippedFile(name=without_controls(name), reason=without_controls(reason)))
 
 
 def _digest(data: bytes) -> str:

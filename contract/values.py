@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 Item = TypeVar("Item")
 LEARNER_NAME = re.compile(r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
@@ -22,8 +23,13 @@ class Page(BaseModel, Generic[Item]):
     next: str | None = None
 
 
+def without_controls(text: str, instead: str = "\ufffd") -> str:
+    """A file's name can hold terminal escapes, and bytes that are not text."""
+    return "".join(instead if unicodedata.category(one) in ("Cc", "Cs") else one for one in text)
+
+
 def _printable(text: str) -> str:
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+    if without_controls(text) != text:
         raise ValueError("remove the control characters")
     return text
 
@@ -45,6 +51,14 @@ def _fits_a_path(name: str) -> str:
 def class_key(name: str) -> str:
     """What two spellings of one class share: Unicode's compatibility caseless form."""
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _with_offset(time: object) -> datetime:
+    """Pydantic alone would take 20260304, or a spreadsheet's day number, for seconds since 1970."""
+    with suppress(ValueError):
+        if (parsed := datetime.fromisoformat(str(time).strip().upper())).tzinfo:
+            return parsed
+    raise ValueError("give a time with its offset, as in 2026-03-04T10:00:00+01:00, and in a URL write + as %2B")
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -82,5 +96,5 @@ Ref = Annotated[str, Field(max_length=500), AfterValidator(_printable)]
 LearnerName = Annotated[str, Field(pattern=LEARNER_NAME.pattern)]
 FrameId = Annotated[str, Field(pattern=r"^[0-9A-Za-z]{1,64}$")]
 Number = Annotated[int, Field(ge=0, lt=2**31)]
-Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+Time = Annotated[datetime, BeforeValidator(_with_offset), AfterValidator(_in_utc)]
 Crop = Annotated[Box, BeforeValidator(_split_commas), AfterValidator(_inside_picture)]

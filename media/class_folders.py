@@ -42,7 +42,7 @@ def _escaped(character: str) -> str:
 
 
 def read_class_folders(root: Path) -> Iterator[Row]:
-    splits = _split_folders(root)
+    splits = _split_folders(root := _unwrapped(root))
     if not splits:
         yield from _read_split(root, root, TRAIN)
         return
@@ -51,6 +51,15 @@ def read_class_folders(root: Path) -> Iterator[Row]:
             yield from _read_split(root, entry, split_named(entry.name))
         else:
             yield Skipped(entry.name, "It is beside the split folders, not in one.")
+
+
+def _unwrapped(root: Path) -> Path:
+    """Unzipping often leaves a folder around the splits, which is no class."""
+    folders = [entry for entry in visible(root) if entry.is_dir()]
+    if len(folders) != 1 or folders[0].name.lower() in SPLITS:
+        return root
+    splits = _split_folders(inner := _unwrapped(folders[0]))
+    return inner if any(entry.is_dir() for split in splits for entry in visible(split)) else root
 
 
 def _split_folders(root: Path) -> list[Path]:

@@ -1,11 +1,14 @@
 """Labelled images from class folders, a CSV, Parquet or a Label Studio export."""
 
+import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..contract.errors import InvalidInput
+from ..contract.values import without_controls
 from .class_folders import read_class_folders
 from .entries import SPLITS, TRAIN, Entry, Row, Skipped, split_named
 from .label_studio import read_label_studio
@@ -14,6 +17,7 @@ from .locating import Locator, visible
 from .parquet import ParquetReader
 from .spreadsheets import read_csv
 
+logger = logging.getLogger(__name__)
 EVERY_SPLIT = "all"
 _CSV = (".csv", ".tsv", ".txt")
 _KINDS = "Give a folder of class folders, a .csv, Parquet files, or a Label Studio .json."
@@ -40,7 +44,18 @@ def read_dataset(path: Path, split: str = TRAIN) -> list[LabelledImage]:
     if not dataset.entries:
         first = dataset.skipped[0]
         raise InvalidInput(f"{path} has no {split} images with a label. {first.name}: {first.reason}")
-    return [LabelledImage(entry.name, entry.read(), entry.label) for entry in dataset.entries]
+    for skipped in dataset.skipped:
+        logger.warning("%s is skipped. %s", without_controls(skipped.name), without_controls(skipped.reason))
+    with _naming_file_errors():
+        return [LabelledImage(entry.name, entry.read(), entry.label) for entry in dataset.entries]
+
+
+@contextmanager
+def _naming_file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(f"{error.filename} cannot be read: {error.strerror}.") from error
 
 
 def open_dataset(
@@ -56,7 +71,7 @@ def open_dataset(
 
     locator = Locator(images or (path if path.is_dir() else path.parent))
     rows: list[Row] = []
-    try:
+    with _naming_file_errors():
         tables = {path: None} if path.is_file() else _tables_in(path)
         parquet = ParquetReader(locator, label_field)
         for table, split in tables.items():
@@ -65,8 +80,6 @@ def open_dataset(
             elif split is None or is_wanted(split):
                 rows += parquet.rows(table, split)
         rows += [] if tables else read_class_folders(path)
-    except OSError as error:
-        raise InvalidInput(f"{error.filename} cannot be read: {error.strerror}.") from error
 
     chosen = [row for row in rows if is_wanted(row.split)]
     found = {row.split for row in rows} | {split for split in tables.values() if split}

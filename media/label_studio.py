@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ..contract.errors import InvalidInput, describe_invalid
-from .entries import IMAGE_COLUMNS, Columns, Skipped, columns_among
+from .entries import IMAGE_COLUMNS, LABEL_COLUMNS, Columns, Skipped, columns_among
 from .listings import Mention, read_text
 
 _ADVICE = "In Label Studio, export the project as JSON."
@@ -83,7 +83,12 @@ def _whole(file: Path, tasks: list[_Task], label_field: str | None) -> Iterator[
 
 def _flat(file: Path, records: list[dict[str, Any]], label_field: str | None) -> Iterator[Mention | Skipped]:
     """JSON-MIN has a record for each annotation."""
-    columns = Columns.of(list(dict.fromkeys(name for record in records for name in record)), str(file), label_field)
+    header = list(dict.fromkeys(name for record in records for name in record))
+    # What was uploaded with a task stands beside its answer, so an old `label` must not win.
+    rivals = [column for name in LABEL_COLUMNS for column in columns_among(header, [name])]
+    if not label_field and len(rivals) > 1:
+        raise InvalidInput(f"{file} has the fields {', '.join(map(repr, rivals))}. Name the answer with --label-field.")
+    columns = Columns.of(header, str(file), label_field)
     for number, record in enumerate(records, 1):
         answer = record.get(columns.label)
         choices = answer.get("choices") if isinstance(answer, Mapping) else answer

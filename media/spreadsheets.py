@@ -16,6 +16,7 @@ DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 50
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
+_FAILED_FORMULA = re.compile(r"#N/A|#(REF|VALUE|DIV/0|NULL|NUM|SPILL|CALC|ERROR)!|#NAME\?|Err:\d{3}")
 
 
 def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -40,6 +41,8 @@ def read_csv(file: Path, locator: Locator, label_field: str | None) -> Iterator[
                 list(csv.reader(record, reader.dialect, strict=True))  # or an unclosed quote would swallow rows
             if "".join(cells[len(header) :]).strip():
                 yield mention.skipped(f"It has more cells than the header. Quote any that holds {delimiter!r}.")
+            elif _FAILED_FORMULA.fullmatch(label):
+                yield mention.skipped(f"Its label is a formula's error, {label}. Mend that cell.")
             elif "".join(cells).strip() and (path, label) != (columns.image, columns.label):
                 yield mention
             line = start + reader.line_num + 1
@@ -59,13 +62,14 @@ def _layout(file: Path, lines: Sequence[str], locator: Locator) -> tuple[str, li
         for delimiter in DELIMITERS
         if len(list(filter(None, cells := _cells(line, delimiter)))) >= 2
     ]
-    if headers := [one for one in candidates if columns_among(one[1], IMAGE_COLUMNS)]:
-        delimiter, cells, number = next((one for one in headers if columns_among(one[1], LABEL_COLUMNS)), headers[0])
-        return delimiter, cells, number + 1
-    for delimiter, cells, number in candidates[:1]:
+    headers = [one for one in candidates if columns_among(one[1], IMAGE_COLUMNS)]
+    whole = [one for one in headers if columns_among(one[1], LABEL_COLUMNS)]
+    for delimiter, cells, number in [] if whole else candidates[:1]:  # a class may be called `photo`
         with suppress(InvalidInput):
             if not any(cells[2:]) and locator.find(cells[0]):
                 return delimiter, ["path", "label"], number
+    for delimiter, cells, number in whole or headers:
+        return delimiter, cells, number + 1
     raise InvalidInput(
         f"{file} has no header with the columns `path` and `label`. Name them so, in a row above the others, "
         "with commas, semicolons or tabs between them."

@@ -89,7 +89,7 @@ def test_a_csv_brings_its_details_and_a_labeler_may_import(learner, tmp_path):
         ["Gear", "belt", "007", "2026-03-04T09:00:00Z"],
         ["Gear", "archive", None, None],
     ]
-    assert "'46085.5' with its offset" in reasons(report)["belt/c.jpg"]
+    assert "a time with its offset" in reasons(report)["belt/c.jpg"]
 
 
 def test_a_label_studio_export(learner, tmp_path):

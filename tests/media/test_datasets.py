@@ -28,8 +28,14 @@ def test_a_folder_for_each_class_without_the_litter(tmp_path):
         read_dataset(tmp_path, "test")
 
 
-def test_split_folders_are_not_classes(tmp_path):
-    write(tmp_path, "Train/gear/a.jpg", "test/crate/b.jpg")
+def test_a_row_that_is_left_out_is_told_of(tmp_path, caplog):
+    write(tmp_path, "gear/a.jpg", "crate/b.jpg", "stray.jpg")
+    assert len(read_dataset(tmp_path)) == 2 and "stray.jpg is skipped" in caplog.text
+
+
+@pytest.mark.parametrize("around", ["", "fruit", "archive/fruit"])
+def test_split_folders_are_not_classes(tmp_path, around):
+    write(tmp_path / around, "Train/gear/a.jpg", "test/crate/b.jpg")
     assert [[image.label for image in read_dataset(tmp_path, split)] for split in ("train", "test")] == [
         ["gear"],
         ["crate"],

@@ -92,6 +92,18 @@ def test_each_doubtful_row_is_skipped_with_its_line(read):
         assert cause in skipped[f"{row.split(',')[0]} (line {line})"]
 
 
+def test_a_formula_s_error_is_no_class_and_a_class_is_no_header(read):
+    found, skipped = read(f"{FILES[0]},drawing\n{FILES[2]},photo\n{FILES[3]},#N/A\n")
+    assert found == [(FILES[0], "drawing"), (FILES[2], "photo")] and "#N/A" in skipped[f"{FILES[3]} (line 3)"]
+
+
+def test_a_label_that_was_uploaded_with_a_task_is_not_taken_for_its_answer(read):
+    tasks = [{"image": FILES[0], "label": "cat", "choice": "dog", "annotation_id": 1}]
+    with pytest.raises(InvalidInput, match="--label-field"):
+        read(tasks)
+    assert read(tasks, label_field="choice") == ([(FILES[0], "dog")], {})
+
+
 def test_a_split_column_and_a_chosen_label_column(read):
     text = "path,label,kind,Split\npics/nuts/1.jpg,0,nuts,Train\npics/gear/1.jpg,1,gear,valid\n"
     assert read(text)[0] == [(FILES[2], "0")]
