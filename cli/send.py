@@ -87,7 +87,8 @@ def send(
 
         if not _run_together([send_files, *endless], run.stop):
             raise typer.Exit(0 if endless else INTERRUPTED)
-    if any(sender.tally[failure] for sender in senders for failure in ("invalid", "unreadable", "not pooled")):
+    failed = any(sender.tally[failure] for sender in senders for failure in ("invalid", "unreadable", "not pooled"))
+    if failed or (spool and spool.evicted):
         raise typer.Exit(1)
 
 

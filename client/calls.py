@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any, ClassVar
 
 import httpx
+from pydantic import ValidationError
 
-from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
+from ..contract.errors import InvalidInput, OwlstreamError, TooLarge, describe_invalid
 from ..contract.events import Event, EventType
 from ..contract.frames import DEFAULT_SOURCE, DIRECT_SOURCE, FileDetails, Frame, Judged
 from ..contract.learners import DEFAULT_LEARNER, Status, learner_path
@@ -22,7 +23,7 @@ from .events import SILENCE_SECONDS, EventReader
 from .images import Channels, ImageLike, to_bytes
 from .retries import RETRIES, TryLater, pause
 from .spool import Envelope, Parcel, Spool
-from .wire import AsyncWire, BlockingWire
+from .wire import BlockingWire, Wire
 
 Region = tuple[float, float, float, float]
 SPOOL_AFTER_SECONDS = 5.0
@@ -31,7 +32,7 @@ CATCH_UP_FRAMES = 4
 
 
 class Calls:
-    _WIRE: ClassVar[type[AsyncWire | BlockingWire]] = BlockingWire
+    _WIRE: ClassVar[type[Wire]] = BlockingWire
 
     def __init__(
         self,
@@ -89,7 +90,7 @@ class Calls:
     ) -> Frame | None:
         """Judges and pools one frame. With a spool, a frame that cannot be sent now is kept, and the answer is None."""
         captured_at = captured_at or (now() if self.spool else None)
-        details = FileDetails.model_validate({"ref": ref, "captured_at": captured_at, "crop": crop})
+        details = _details(ref=ref, captured_at=captured_at, crop=crop)
         envelope = Envelope(key=uuid.uuid4().hex, source=source, details=details, learn=learn)
         parcel = Parcel(envelope, await self._wire.work(partial(to_bytes, image, channels)))
         if not (self.spool and learn):
@@ -98,7 +99,7 @@ class Calls:
             with suppress(TryLater):
                 frame = await self._deliver(parcel, most_retries=0, timeout=self._spool_after)
                 with suppress(OwlstreamError):  # they stay in the spool, and the caller still gets this answer
-                    await self._catch_up(self.spool, CATCH_UP_FRAMES, most_retries=0)
+                    await self._catch_up(self.spool, CATCH_UP_FRAMES, most_retries=0, timeout=self._spool_after)
                 return frame
         await self._wire.work(partial(self.spool.put, self.learner, parcel))
         return None
@@ -147,9 +148,9 @@ class Calls:
         crop: Region | None = None,
     ) -> Judged:
         """Judges a batch, and pools it unless `learn` is false. An unreadable image gets the verdict `invalid`."""
-        details = [FileDetails.model_validate({"captured_at": moment}) for moment in captured_at]
+        details = [_details(captured_at=moment) for moment in captured_at]
         form = {"ref": list(refs), "captured_at": [_as_query(one)["captured_at"] for one in details]}
-        query = {"source": source, "learn": learn} | _as_query(FileDetails.model_validate({"crop": crop}))
+        query = {"source": source, "learn": learn} | _as_query(_details(crop=crop))
         return Judged.model_validate(await self._post_images("frames", images, channels, params=query, data=form))
 
     async def add_examples(
@@ -216,17 +217,24 @@ class Calls:
         self._failures, self._offline_until = 0, 0.0
         return Judged.model_validate_json(response.content).frames[0]
 
-    async def _catch_up(self, spool: Spool, most: int, most_retries: int) -> int:
+    async def _catch_up(self, spool: Spool, most: int, most_retries: int, **options: Any) -> int:
         sent = 0
         with spool.turn() as is_ours:
             while is_ours and sent < most and (oldest := await self._wire.work(partial(spool.oldest, self.learner))):
                 number, parcel = oldest
                 with suppress(InvalidInput, TooLarge):  # it will never be taken, and must not block the rest
-                    if (await self._deliver(parcel, most_retries)).pool == "unavailable":
+                    if (await self._deliver(parcel, most_retries, **options)).pool == "unavailable":
                         raise TryLater("The service cannot pool frames now, so the spool keeps them.")
                 await self._wire.work(partial(spool.remove, number))
                 sent += 1
         return sent
+
+
+def _details(**given: object) -> FileDetails:
+    try:
+        return FileDetails.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInput(describe_invalid(error.errors())) from error
 
 
 def _as_query(details: FileDetails) -> dict[str, str]:

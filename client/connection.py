@@ -10,23 +10,26 @@ from ..contract.errors import InvalidInput
 from ..media.addresses import network_options
 from . import retries
 from .retries import TryLater
-from .wire import AsyncWire, BlockingWire
+from .wire import Wire
 
 CONNECT_TIMEOUT = 5.0
 
 
 class Connection:
-    def __init__(self, wire: type[AsyncWire | BlockingWire], url: str, key: str, timeout: float) -> None:
+    def __init__(self, wire: type[Wire], url: str, key: str, timeout: float) -> None:
         if not url.startswith(("http://", "https://")):
             raise InvalidInput("The service's URL must start with http:// or https://.")
         if not (key.isascii() and key.strip().isprintable() and key.strip()):
             raise InvalidInput("The key is empty or has stray characters. Copy it again.")
-        self.shown_url = str(httpx.URL(url).copy_with(userinfo=b""))
+        try:
+            self.shown_url = str(httpx.URL(url.strip()).copy_with(userinfo=b""))
+        except httpx.InvalidURL:  # its message may quote a password
+            raise InvalidInput("The service's URL cannot be read. Write it as http://HOST:PORT.") from None
         self.wire = wire(
             base_url=self.shown_url,
             headers={"Authorization": f"Bearer {key.strip()}"},
             timeout=httpx.Timeout(timeout, connect=min(timeout, CONNECT_TIMEOUT)),
-            **network_options(url),
+            **network_options(self.shown_url),
         )
 
     async def request(self, method: str, path: str, most_retries: int, **options: Any) -> httpx.Response:
@@ -64,6 +67,7 @@ class Connection:
                 "Start `owlstream serve`, or set OWLSTREAM_URL.",
                 arrived=not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout),
             ) from error
-        if not response.is_success:
-            raise retries.error_for(response, self.shown_url)
+        if failure := retries.error_in(response, self.shown_url):
+            await self.wire.hang_up(response)
+            raise failure
         return response

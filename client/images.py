@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from ..contract.errors import InvalidInput
-from ..media.decode import LOSSLESS_AREA
+from ..media.decode import LOSSLESS_AREA, upright
 
 ImageLike = bytes | bytearray | memoryview | str | os.PathLike[str] | Image.Image | NDArray[Any]
 Channels = Literal["rgb", "bgr"]
@@ -25,7 +25,7 @@ def to_bytes(image: ImageLike, channels: Channels | None = None) -> bytes:
         case str() | os.PathLike():
             return Path(image).read_bytes()
         case Image.Image():
-            return _encode(ImageOps.exif_transpose(image))
+            return _encode(upright(image))
         case np.ndarray():
             return _encode(_from_array(image, channels))
     raise InvalidInput(f"An image is a path, bytes, a PIL image or a NumPy array, not {type(image).__name__}.")

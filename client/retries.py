@@ -14,6 +14,8 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.25, 10.0
 LONGEST_RETRY_AFTER = 60.0
 """A call that is asked to wait longer fails instead."""
 _PASSING_STATUSES = (408, 429, 502, 503, 504)
+_REFUSALS = (400, 401, 403, 413)
+"""What a proxy means for this very request."""
 _ERRORS = {kind.status: kind for kind in OwlstreamError.__subclasses__()}
 
 
@@ -34,12 +36,17 @@ def is_repeatable(request: httpx.Request) -> bool:
     return request.method in ("GET", "HEAD") or "Idempotency-Key" in request.headers
 
 
-def error_for(response: httpx.Response, url: str) -> OwlstreamError:
-    is_problem = response.headers.get("content-type") == "application/problem+json"
-    detail = response.json()["detail"] if is_problem else f"{url} answered {response.status_code}."
-    if response.status_code in _PASSING_STATUSES:
+def error_in(response: httpx.Response, url: str) -> OwlstreamError | None:
+    """A proxy or a network's sign-in page may answer in the service's place, and that is an outage like any other."""
+    status, kind = response.status_code, response.headers.get("content-type", "")
+    if response.is_success:
+        is_a_page = kind.startswith("text/html") and "/v1/" in response.request.url.path
+        return TryLater(f"{url} answered with a web page, as a network's sign-in does.") if is_a_page else None
+    is_ours = kind == "application/problem+json"
+    detail = response.json()["detail"] if is_ours else f"{url} answered {status}."
+    if status in _PASSING_STATUSES or not (is_ours or status in _REFUSALS):
         return TryLater(detail, _seconds(response.headers.get("retry-after", "")))
-    return _ERRORS.get(response.status_code, OwlstreamError)(detail)
+    return _ERRORS.get(status, OwlstreamError)(detail)
 
 
 def _seconds(retry_after: str) -> float:

@@ -73,7 +73,8 @@ class Sender:
             elif address.is_dir():
                 self._send_folder(address)
             elif not self._send_file(address, name_of(address)):
-                raise InvalidInput(f"{name_of(address)} is not a picture, and its name does not end like a video's.")
+                self.tally["unreadable"] += 1
+                self._run.note(f"{name_of(address)} is not a picture, and its name does not end like a video's.")
         except Stopped:
             return
 
@@ -114,7 +115,11 @@ class Sender:
         while True:
             try:
                 for version in watched.ready():
-                    self._send_file(folder / version.path, name_of(Path(version.path)), version.modified_at)
+                    file, name = folder / version.path, name_of(Path(version.path))
+                    if not os.access(file, os.R_OK):  # opening it to us will not make it a new version
+                        self._trouble(name, f"{name} cannot be read, and waits until it can.")
+                        continue
+                    self._send_file(file, name, version.modified_at)
                     watched.mark_sent(version)
                     self._wait(0)
             except Unavailable as error:

@@ -110,6 +110,15 @@ def media_type(stored_copy: bytes) -> str:
     return "image/png" if stored_copy.startswith(b"\x89PNG") else "image/jpeg"
 
 
+def upright(image: Image.Image) -> Image.Image:
+    image.load()  # which turns a TIFF
+    return _turned(image, _orientation(image))
+
+
+def _turned(image: Image.Image, orientation: object) -> Image.Image:
+    return image.transpose(_TO_UPRIGHT[orientation]) if orientation in _TO_UPRIGHT else image
+
+
 def cropped(image: Image.Image, crop: Box) -> Image.Image:
     """At least one pixel is left."""
     if crop == WHOLE:
@@ -132,10 +141,7 @@ def _read(file: Image.Image, data: bytes, crop: Box, long_side: int, seen_at: in
     elif scale < 1:
         file.draft(None, (math.ceil(file.width * scale), math.ceil(file.height * scale)))
     file.load()
-    image = to_rgb(file)
-    if orientation in _TO_UPRIGHT:
-        image = image.transpose(_TO_UPRIGHT[orientation])
-    image = cropped(image, crop)
+    image = cropped(_turned(to_rgb(file), orientation), crop)
     image.thumbnail((long_side, long_side), Image.Resampling.BICUBIC)
     return Picture(image, fitting_jpeg)
 

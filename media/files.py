@@ -7,6 +7,7 @@ from typing import Literal
 
 from PIL import Image
 
+from ..contract.values import without_controls
 from .capture import CameraError, Capture
 from .decode import FORMATS
 
@@ -44,7 +45,7 @@ def kind_of(file: Path) -> Literal["picture", "video"] | None:
 
 def name_of(file: Path) -> str:
     """Fit for a `ref`, and for a terminal."""
-    return "".join(one if one.isprintable() else "?" for one in file.as_posix())[-_LONGEST_NAME:]
+    return without_controls(file.as_posix(), "?")[-_LONGEST_NAME:]
 
 
 def captures_in(file: Path, name: str, video_rate: float, taken_at: datetime | None = None) -> Iterator[Capture]:

@@ -37,7 +37,7 @@ def _explained(address: CameraUrl) -> Iterator[None]:
         yield
     except (httpx.NetworkError, httpx.TimeoutException) as error:
         raise CameraError(f"{address} cannot be read: {str(error) or type(error).__name__}.") from None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:  # these may quote the URL
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:  # these may quote the URL
         raise CameraError(f"{address} cannot be read: {type(error).__name__}.") from None
 
 
@@ -50,7 +50,10 @@ def _get(http: httpx.Client, address: CameraUrl) -> httpx.Response:
         response.close()
         wants_digest = "digest" in response.headers.get("www-authenticate", "").lower()
         http.auth = (httpx.DigestAuth if wants_digest else httpx.BasicAuth)(url.username, url.password)
-        response = http.send(request, stream=True)
+        try:
+            response = http.send(request, stream=True)
+        except (KeyError, NotImplementedError):  # httpx's answer to a Digest variant that it lacks
+            raise CameraError(f"{address} wants a kind of Digest that is not supported. Set it to MD5.") from None
     if response.status_code == 401:
         raise CameraError(f"{address} refused the user name and password.")
     if not response.is_success:

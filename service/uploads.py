@@ -13,7 +13,7 @@ from ulid import ULID
 
 from ..contract.errors import InvalidInput, TooLarge, describe_invalid
 from ..contract.frames import FileDetails
-from ..contract.values import FrameId
+from ..contract.values import FrameId, without_controls
 
 _QUERY_ONLY = ("source", "learn", "label")
 BINARY = {"type": "string", "format": "binary"}
@@ -147,4 +147,4 @@ def _given(request: Request, form: FormData, count: int) -> list[dict[str, str]]
 
 
 def _plain(filename: str | None) -> str | None:
-    return "".join(character for character in filename or "" if character.isprintable())[:255] or None
+    return without_controls(filename or "", "")[:255] or None

@@ -15,9 +15,7 @@ def keeping_keys(connection: Connection) -> Iterator[None]:
     yield
     remaining = counted.intersection(inspect(connection).get_table_names())
     if uncounted := remaining - _counted_tables(connection):
-        raise RuntimeError(
-            f"Give `sqlite_autoincrement` in the `table_kwargs` that rebuild {uncounted.pop()}."
-        )
+        raise RuntimeError(f"Give `sqlite_autoincrement` in the `table_kwargs` that rebuild {uncounted.pop()}.")
     for table, last_id in last_ids:
         run("DELETE FROM sqlite_sequence WHERE name = ? AND seq < ?", (table, last_id))
         if table in remaining and not run("SELECT 1 FROM sqlite_sequence WHERE name = ?", (table,)).first():

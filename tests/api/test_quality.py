@@ -56,9 +56,7 @@ def test_a_sampled_frame_counts_even_if_it_was_labelled_first(new_learner):
     assert not audits_among(learner, 4) and ok(learner.http.get("accuracy"))["overall"] is None
     learner.set(audit_share=0.5)
     learner.ask(6)
-    assert ok(learner.http.get("accuracy"))["overall"]["accuracy"] > 0.7, (
-        "`novel` is right for an empty class"
-    )
+    assert ok(learner.http.get("accuracy"))["overall"]["accuracy"] > 0.7, "`novel` is right for an empty class"
 
 
 def test_wrong_labels_are_listed_likeliest_first(learner):

@@ -6,7 +6,7 @@ from email.utils import format_datetime
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from owlstream.bench.served import free_port
 from owlstream.client import AsyncClient, Client, Spool, Unavailable
@@ -145,6 +145,28 @@ def test_frames_taken_offline_are_sent_later_and_once(connect, learner, relay, t
     assert (offline["ref"], live["ref"], lost["ref"]) == ("offline", "live", "lost")
     assert datetime.fromisoformat(lost["captured_at"]) == TAKEN
     assert before <= datetime.fromisoformat(offline["captured_at"]) <= after
+
+
+@pytest.mark.parametrize("answer", [(302, {}), (404, {}), (521, {}), (200, {"Content-Type": "text/html"})])
+def test_a_frame_is_spooled_when_something_else_answers(connect, relay, tmp_path, answer):
+    relay.faults.append(answer)
+    with connect(spool=Spool(tmp_path)) as client:
+        assert client.send(picture(0)) is None and client.flush() == 1
+
+
+@pytest.mark.parametrize(
+    "details", [{"ref": 17}, {"captured_at": TAKEN.replace(tzinfo=None)}, {"captured_at": "20260304"}]
+)
+def test_details_that_cannot_be_sent_are_named(details):
+    with Client("http://127.0.0.1:1\r", "key") as client, pytest.raises(InvalidInput, match=next(iter(details))):
+        client.send(b"x", **details)
+
+
+@pytest.mark.parametrize(("format", "mode"), [("JPEG", "RGB"), ("PNG", "RGBA"), ("JPEG", "CMYK"), ("TIFF", "I")])
+def test_an_opened_photo_is_turned_upright_once(format, mode):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Image.new(mode, (400, 300)).save(file := io.BytesIO(), format, exif=exif)
+    assert decode(to_bytes(Image.open(file))).image.size == (300, 400)
 
 
 def test_a_frame_is_spooled_when_the_network_stalls(connect, relay, tmp_path, monkeypatch):

@@ -38,6 +38,21 @@ def test_a_folder_is_sent_and_a_damaged_file_fails_the_command_but_not_the_rest(
     assert len(learner.items("frames", source="shelf")) == 4
 
 
+def test_a_shell_s_wildcard_may_match_other_files_and_a_name_keeps_its_spaces(send, tmp_path):
+    (tmp_path / "a.AAE").write_text("words " * 999)
+    picture(0).save(tmp_path / (name := "10.00\u202fAM\u3000赤.png"))
+    sending = send(tmp_path / "a.AAE", tmp_path / name).ends(1)
+    assert [frame["ref"] for frame in sending.frames] == [str(tmp_path / name)] and "a.AAE is not" in sending.errors
+
+
+def test_files_that_a_full_spool_drops_fail_the_command(send, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for number in range(3):
+        Image.effect_noise((400, 400), 50).convert("RGB").save(folder / f"{number}.bmp")
+    sending = send(folder, "--spool", tmp_path / "spool", "--spool-mb", 1, url=f"http://127.0.0.1:{free_port()}")
+    assert "1 dropped from the full spool" in sending.ends(1).errors
+
+
 def test_files_are_cropped_and_can_be_judged_without_being_stored(send, learner, tmp_path):
     picture(7).save(file := tmp_path / "a.png")
     assert len(send(file, file, "--no-learn").ends().frames) == 2 and learner.items("frames") == []
