@@ -6,12 +6,16 @@ narrows what is admitted, and a labelled reject admits its neighbours at once.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..media.decode import Picture, decode_stored
+from ..media.faults import blur, noise
 from .answers import Answers
-from .engine import Engine
+from .engine import Engine, stack_pixels
 from .eta import bootstrap_threshold, eta
 from .features import Features
 from .looks import BRIGHTNESSES, ENOUGH_EXAMPLES, Look, fit_look
@@ -22,6 +26,11 @@ REFERENCE_FRAMES = 160
 # An example this far out admits frames within this share of a look's radius around it.
 OUTLYING, NEIGHBOURHOOD = 0.9, 0.5
 JUNK_THAT_TAINTS = 3
+SPOILT_COPIES = 32
+FENCED_OFF = {
+    blur: "Far less detail than this learner's pictures have: blurred, dim or blank.",
+    noise: "Far more fine detail than this learner's pictures have: noise or interference.",
+}
 
 
 @dataclass(frozen=True)
@@ -62,12 +71,9 @@ class Gate:
             strength = "stronger" if float(frame.input_power) > 1 else "weaker"
             return f"The network's response is much {strength} than for this learner's pictures."
         look = min(self.looks, key=lambda look: float(look.distance(frame.spread)))
-        change = frame.spread[0] - torch.tensor(look.mean)
-        if change[0] < -2.5:
+        if frame.spread[0, 0] - look.mean[0] < -2.5:
             return "Almost no contrast: the lens may be covered, or the picture too dark or washed out."
-        if change.mean() > 0:
-            return "Far more fine detail than this learner's pictures have: noise or interference."
-        return "Far less detail than this learner's pictures have: blurred, dim or blank."
+        return list(FENCED_OFF.values())[int(look.toward_fences(frame.spread).argmax())]
 
 
 def frames_until_due(gate: Gate | None) -> int:
@@ -108,10 +114,15 @@ def fit_gate(previous: Gate | None, rule: str, engine: Engine, reference: Refere
         buffer = reference.labelled if len(reference.labelled) >= WARM_UP_EXAMPLES else _everything(reference)
         power = engine.measure_stored(buffer, all_layers=True).input_power
         return replace(gate, threshold=bootstrap_threshold(power, two_sided=rule == "paper"))
-    spreads = _at_each_brightness(engine, _everything(reference))
+    spreads = _at_each_brightness(engine, images := _everything(reference))
     labelled = torch.arange(len(spreads)) < len(reference.labelled)
+
+    def look_of(side: Tensor) -> Look:
+        own = list(compress(images, side.tolist()))
+        return _fenced(fit_look(spreads[side], labelled[side]), engine, own, spreads[side])
+
     if previous is None:
-        return replace(gate, looks=(fit_look(spreads, labelled),))
+        return replace(gate, looks=(look_of(torch.ones_like(labelled)),))
     # Frames outside the old looks get one of their own, so that all that lies between the two stays rejected.
     inside = _nearest_look(previous.looks, spreads[:, 0]) <= 1
     sides = [
@@ -119,13 +130,21 @@ def fit_gate(previous: Gate | None, rule: str, engine: Engine, reference: Refere
         for side, evidence in ((inside, inside), (~inside, ~inside & labelled))
         if evidence.sum() >= ENOUGH_EXAMPLES
     ]
-    return replace(gate, looks=(*previous.looks, *(fit_look(spreads[side], labelled[side]) for side in sides)))
+    return replace(gate, looks=(*previous.looks, *map(look_of, sides)))
 
 
 def with_source_look(gate: Gate, engine: Engine, source: str, images: Sequence[bytes]) -> Gate:
     """Admits what a camera shows now, in place of what it asked for before."""
-    look = fit_look(_at_each_brightness(engine, images), torch.zeros(len(images), dtype=torch.bool), source)
+    spreads = _at_each_brightness(engine, images)
+    look = _fenced(fit_look(spreads, torch.zeros(len(images), dtype=torch.bool), source), engine, images, spreads)
     return replace(gate, looks=(*(other for other in gate.looks if other.source != source), look))
+
+
+def _fenced(look: Look, engine: Engine, images: Sequence[bytes], spreads: Tensor) -> Look:
+    inside, size, rng = look.distance(spreads[:, 0]) <= 1, engine.input_size, np.random.default_rng(0)
+    good = [decode_stored(image, size).image for image in list(compress(images, inside.tolist()))[:SPOILT_COPIES]]
+    spoilt = (stack_pixels([Picture(fault(image, rng)) for image in good], size) for fault in FENCED_OFF)
+    return look.fenced(spreads[inside].flatten(0, 1), [engine.measure(pixels).spread for pixels in spoilt])
 
 
 def _everything(reference: Reference) -> list[bytes]:

@@ -1,10 +1,11 @@
 """The default gate's model of a usable picture.
 
 Early batch-norm layers see contrast, sharpness and noise, but not what the picture shows, which keeps junk and
-novelty apart. A look is a Gaussian over those layers' log-variances.
+novelty apart. A look is a Gaussian over those layers' log-variances, cut short toward blur and noise.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -15,7 +16,10 @@ BRIGHTNESSES = (1.0, 0.45, 0.7, 1.2)
 # A still scene varies too little to say what an object entering it will do.
 SPREAD_FLOOR = 0.07
 LEAST_RADIUS = 6.0
-MARGIN = 1.5
+# The edge is this far beyond most frames. Beyond all of them, one odd photo would widen it.
+MOST_FRAMES, MARGIN = 0.95, 1.8
+# A fence stands this share of the way to the spoilt copies, and at least this many standard deviations out.
+FENCE_SHARE, NEAREST_FENCE = 0.6, 3.25
 ENOUGH_EXAMPLES = 20
 CORE_SHARE = 0.6
 # Unlabelled frames join a look only from well inside it, or a trail of ever worse frames would widen it.
@@ -31,18 +35,39 @@ class Look:
     """Fitted around frames that a person labelled."""
     source: str | None = None
     """The camera that asked for it."""
+    fences: tuple[list[float], ...] = ()
+    """For each fault, a direction from the mean, scaled so that the fence is at 1."""
 
     @cached_property
-    def _tensors(self) -> tuple[Tensor, Tensor]:
-        return torch.tensor(self.mean), torch.tensor(self.whitening)
+    def _tensors(self) -> tuple[Tensor, Tensor, Tensor]:
+        return torch.tensor(self.mean), torch.tensor(self.whitening), torch.tensor(self.fences).view(-1, len(self.mean))
 
     def place(self, spread: Tensor) -> Tensor:
         """[N, 8] -> [N, 8], in units of the look's radius."""
-        mean, whitening = self._tensors
+        mean, whitening, _ = self._tensors
         return (spread - mean) @ whitening
 
+    def toward_fences(self, spread: Tensor) -> Tensor:
+        """[N, 8] -> [N, faults]."""
+        mean, _, fences = self._tensors
+        return (spread - mean) @ fences.T
+
     def distance(self, spread: Tensor) -> Tensor:
-        return self.place(spread).norm(dim=1)
+        return torch.cat([self.place(spread).norm(dim=1, keepdim=True), self.toward_fences(spread)], dim=1).amax(1)
+
+    def fenced(self, good: Tensor, spoilt: Sequence[Tensor]) -> "Look":
+        """good [N, 8] are frames inside it, and each of `spoilt` [M, 8] has copies of some with one fault.
+
+        Varied photos make a wide look, which holds their blurred copies too. Fisher's discriminant still parts them.
+        """
+        fences, covariance = [], _covariance(good)
+        for copies in spoilt:
+            change = copies.mean(0) - torch.tensor(self.mean)
+            direction = torch.linalg.solve(covariance + _covariance(copies), change)
+            apart, nearest = change @ direction, NEAREST_FENCE * (direction @ covariance @ direction).sqrt()
+            # Blur may leave a blank scene as it was, and its direction then means nothing.
+            fences.append((direction / max(FENCE_SHARE * apart, nearest) if apart > nearest else 0 * change).tolist())
+        return replace(self, fences=tuple(fences))
 
 
 def fit_look(spreads: Tensor, labelled: Tensor, source: str | None = None) -> Look:
@@ -68,8 +93,11 @@ def _tightest_majority(spread: Tensor) -> Tensor:
 
 def _enclose(spreads: Tensor) -> Look:
     points = spreads.flatten(0, 1)
-    mean = points.mean(0)
-    covariance = (points - mean).T @ (points - mean) / len(points) + SPREAD_FLOOR**2 * torch.eye(len(mean))
-    whitening = torch.linalg.inv(torch.linalg.cholesky(covariance)).T
-    radius = max(MARGIN * float(((points - mean) @ whitening).norm(dim=1).quantile(0.995)), LEAST_RADIUS)
+    mean, whitening = points.mean(0), torch.linalg.inv(torch.linalg.cholesky(_covariance(points))).T
+    radius = max(MARGIN * float(((points - mean) @ whitening).norm(dim=1).quantile(MOST_FRAMES)), LEAST_RADIUS)
     return Look(mean.tolist(), (whitening / radius).tolist())
+
+
+def _covariance(points: Tensor) -> Tensor:
+    centred = points - points.mean(0)
+    return centred.T @ centred / len(points) + SPREAD_FLOOR**2 * torch.eye(points.shape[1])

@@ -14,7 +14,7 @@ from ..runs import Report, Values
 from .photos import calibration_error, percent
 
 CLEAN_OF_A_CLASS, NOISY_SHARE = 800, 1 / 3
-LABELS_A_TASK, QUERIES_A_ROUND = 400, 100
+LABELS_A_TASK, QUERIES_A_ROUND = 600, 100
 
 
 def split_cifar(

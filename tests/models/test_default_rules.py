@@ -144,6 +144,22 @@ def test_a_slowly_changing_scene_is_not_one_group():
     assert groups[0] == groups[1] and 4 < len(set(groups)) < 15
 
 
+def test_one_odd_photo_does_not_widen_a_look():
+    good, labelled = 0.3 * torch.randn(160, 4, 8), torch.ones(160, dtype=torch.bool)
+    good[0, :, 0] += 8
+    assert fit_look(good, labelled).distance(torch.eye(8)[1:] * 2.8).min() > 1
+
+
+def test_a_fence_parts_varied_photos_from_blurred_ones_that_their_look_would_hold():
+    good, fresh, blurred = torch.randn(3, 640, 8)
+    blurred = blurred / 2 - 5 * torch.eye(8)[0]
+    look = fit_look(good.view(160, 4, 8), torch.ones(160, dtype=torch.bool))
+    assert (look.distance(blurred) > 1).float().mean() < 0.1
+    fenced = look.fenced(good, [blurred[:32]])
+    assert (fenced.distance(blurred) > 1).float().mean() > 0.98 and (fenced.distance(fresh) > 1).float().mean() < 0.01
+    assert look.fenced(good, [good[:32]]).distance(2 * fresh).equal(look.distance(2 * fresh))
+
+
 def test_junk_in_the_warm_up_stays_outside_the_look():
     good, junk = 0.3 * torch.randn(140, 4, 8), 0.5 * torch.randn(60, 4, 8) - 3
     look = fit_look(torch.cat([good, junk]), torch.zeros(200, dtype=torch.bool))
