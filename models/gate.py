@@ -23,8 +23,8 @@ from .looks import BRIGHTNESSES, ENOUGH_EXAMPLES, Look, fit_look
 WARM_UP_EXAMPLES, WARM_UP_FRAMES = 50, 200
 REFERENCE_FRAMES = 160
 """How many examples, and how many pooled frames, a fit needs at most."""
-# An example this far out admits frames within this share of a look's radius around it.
-OUTLYING, NEIGHBOURHOOD = 0.9, 0.5
+# An example that no look holds well admits frames within this share of a look's radius around it.
+NEIGHBOURHOOD = 0.5
 JUNK_THAT_TAINTS = 3
 SPOILT_COPIES = 32
 FENCED_OFF = {
@@ -63,7 +63,8 @@ class Gate:
         return (spread[:, None] - others).norm(dim=2) / NEIGHBOURHOOD
 
     def outlying_examples(self, examples: Features) -> Tensor:
-        return examples.spread[_nearest_look(self.looks, examples.spread) > OUTLYING]
+        held = [look.holds_well(examples.spread) for look in self.looks]
+        return examples.spread[~torch.stack(held).any(0)] if held else examples.spread[:0]
 
     def reason(self, frame: Features) -> str:
         """Why the one frame given was rejected."""

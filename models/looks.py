@@ -19,11 +19,12 @@ LEAST_RADIUS = 6.0
 # The edge is this far beyond most frames. Beyond all of them, one odd photo would widen it.
 MOST_FRAMES, MARGIN = 0.95, 1.8
 # A fence stands this share of the way to the spoilt copies, and at least this many standard deviations out.
-FENCE_SHARE, NEAREST_FENCE = 0.6, 3.25
+FENCE_SHARE, NEAREST_FENCE = 0.45, 3.25
 ENOUGH_EXAMPLES = 20
 CORE_SHARE = 0.6
 # Unlabelled frames join a look only from well inside it, or a trail of ever worse frames would widen it.
 JOINING_DISTANCE = 0.8
+WELL_INSIDE = 0.9
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ class Look:
 
     def distance(self, spread: Tensor) -> Tensor:
         return torch.cat([self.place(spread).norm(dim=1, keepdim=True), self.toward_fences(spread)], dim=1).amax(1)
+
+    def holds_well(self, spread: Tensor) -> Tensor:
+        """bool [N]. Near a fence counts as well, or each slightly noisy example would admit noisier frames."""
+        return (self.place(spread).norm(dim=1) <= WELL_INSIDE) & (self.distance(spread) <= 1)
 
     def fenced(self, good: Tensor, spoilt: Sequence[Tensor]) -> "Look":
         """good [N, 8] are frames inside it, and each of `spoilt` [M, 8] has copies of some with one fault.

@@ -14,9 +14,10 @@ from owlstream.models.buffer import balanced_and_diverse
 from owlstream.models.calibration import Calibration, calibrate
 from owlstream.models.evaluate import auroc, compare
 from owlstream.models.features import Features
+from owlstream.models.gate import Gate
 from owlstream.models.judge import Judge
 from owlstream.models.likeness import assign_groups, duplicates, is_held_out
-from owlstream.models.looks import fit_look
+from owlstream.models.looks import Look, fit_look
 from owlstream.models.query import pick_by_coverage
 from owlstream.models.review import disagreements
 
@@ -158,6 +159,16 @@ def test_a_fence_parts_varied_photos_from_blurred_ones_that_their_look_would_hol
     fenced = look.fenced(good, [blurred[:32]])
     assert (fenced.distance(blurred) > 1).float().mean() > 0.98 and (fenced.distance(fresh) > 1).float().mean() < 0.01
     assert look.fenced(good, [good[:32]]).distance(2 * fresh).equal(look.distance(2 * fresh))
+
+
+def test_only_an_example_beyond_a_fence_opens_it():
+    look = Look([0.0] * 8, (torch.eye(8) / 6).tolist(), fences=((torch.eye(8)[0] / 4).tolist(),))
+    gate = Gate("default", "", 0, 0, (look,))
+
+    def at(noise):
+        return Features.of(torch.zeros(1, 2), noise * torch.eye(8)[:1])
+
+    assert gate.score(at(5), gate.outlying_examples(at(3.9))) > 1 > gate.score(at(5), gate.outlying_examples(at(4.1)))
 
 
 def test_junk_in_the_warm_up_stays_outside_the_look():
