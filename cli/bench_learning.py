@@ -15,7 +15,7 @@ from .pretrain import BACKBONE
 def learning(
     data: Annotated[Path, typer.Argument(help="Class folders or Parquet, with train and test splits.")],
     cifar: Annotated[str | None, typer.Option(help="CIFAR-10, for the split-cifar table.")] = None,
-    outliers: Annotated[str | None, typer.Option(help="Pictures of other things, for the same table.")] = None,
+    outliers: Annotated[str | None, typer.Option(help="Pictures of other things, for that and the gate table.")] = None,
     tables: Annotated[list[str] | None, typer.Option("--table", help="Only this one, such as `queried`.")] = None,
     backbone: str = BACKBONE,
     input_size: Annotated[int | None, typer.Option(min=32, max=1024)] = None,

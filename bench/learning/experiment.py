@@ -69,11 +69,16 @@ class Experiment:
         }
 
     def gate(self) -> dict[str, Cell]:
-        def plain(seed: int, _: Report) -> Values:
-            photos = junk.conveyor_photos(seed)
+        def on(photos: Photos, seed: int) -> Values:
             return junk.rejected(photos, self._seen.of_others(photos.images), seed)
 
-        return {"Busy photos": lambda seed, _: junk.rejected(self.photos, self._seen, seed), "Plain conveyor": plain}
+        cells: dict[str, Cell] = {
+            "Busy photos": lambda seed, _: junk.rejected(self.photos, self._seen, seed),
+            "Plain conveyor": lambda seed, _: on(junk.conveyor_photos(seed), seed),
+        }
+        if outliers := self._sources.outliers:
+            cells["Varied photos"] = lambda seed, _: on(junk.varied_photos(Path(outliers)), seed)
+        return cells
 
     def entering(self) -> dict[str, Cell]:
         return {OURS: lambda seed, _: entering.noticed(self.photos, self._seen, seed)}

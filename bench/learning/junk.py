@@ -1,12 +1,16 @@
-"""How the gate treats junk and good pictures, on busy photos and on the simulated camera's plain scene."""
+"""How the gate treats junk and good pictures, on real photos and on the simulated camera's plain scene."""
+
+from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 
 from ...media.conveyor import KINDS, Conveyor
+from ...media.datasets import read_dataset
 from ...media.decode import Picture, decode_stored
 from ...media.faults import FAULTS, to_image
+from ...models.from_dataset import Pictures
 from ..offline import OfflineLearner, Seen
 from ..runs import Values
 from .photos import Photos, percent, shuffled
@@ -21,6 +25,13 @@ def conveyor_photos(seed: int) -> Photos:
     camera, labels = Conveyor(seed), torch.arange(len(KINDS)).repeat(2 * CONVEYOR_SHOTS)
     images = [camera.shot(list(KINDS)[label]).data for label in labels.tolist()]
     return Photos(images, labels, list(KINDS), *torch.arange(len(labels)).chunk(2))
+
+
+def varied_photos(data: Path) -> Photos:
+    """Undivided, since the gate judges only classes that it has not seen."""
+    pictures = Pictures.of(read_dataset(data))
+    rows = torch.arange(len(pictures.images))
+    return Photos(pictures.images, pictures.labels, pictures.class_names, rows, rows)
 
 
 def rejected(photos: Photos, seen: Seen, seed: int) -> Values:
