@@ -8,8 +8,9 @@ import pytest
 import torch
 from torch.nn import functional
 
+from owlstream.models import program
 from owlstream.models.compiled import CompiledEngine, fastest_engine
-from owlstream.models.encoder import pretrained_encoder, untrained_encoder
+from owlstream.models.encoder import batch_norms, pretrained_encoder, untrained_encoder
 from owlstream.models.engine import Engine
 from owlstream.models.rounding import ready_for_bfloat16
 from support.pictures import black, shots
@@ -31,6 +32,20 @@ def test_it_agrees_with_float32_and_a_frame_is_free_of_its_batch(caplog):
     torch.testing.assert_close(fast.spread, reference.spread, atol=0.05, rtol=0)
     assert engine.measure_stored(IMAGES[3:4]).to_bytes() == fast[3:4].to_bytes()
     assert engine.measure_stored(IMAGES, all_layers=True).input_power.isfinite().all()
+
+
+def test_versions_of_one_architecture_share_a_trace_and_keep_their_own_weights(caplog):
+    first, second = (pretrained_encoder(SMALL["backbone"], SMALL["input_size"]) for _ in range(2))
+    for norm in batch_norms(second)[:3]:
+        norm.running_var *= 1.5
+        norm.weight.data *= 0.8
+    serving, coming = fastest_engine(first, CPU), fastest_engine(second, CPU)
+    before, traces = serving.measure_stored(IMAGES), len(program._TRACES)
+    fast, reference = coming.measure_stored(IMAGES), Engine(second, CPU).measure_stored(IMAGES)
+    assert "could not be compiled" not in caplog.text and len(program._TRACES) == traces
+    assert functional.cosine_similarity(fast.embedding, reference.embedding).min() > 0.998
+    torch.testing.assert_close(fast.spread, reference.spread, atol=0.05, rtol=0)
+    assert serving.measure_stored(IMAGES).to_bytes() == before.to_bytes() != fast.to_bytes()
 
 
 def test_a_network_that_cannot_be_compiled_still_runs(caplog):
