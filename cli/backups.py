@@ -10,7 +10,7 @@ from typing import IO, Annotated
 import typer
 from sqlalchemy import make_url
 
-from ..contract.errors import Conflict, InvalidInput
+from ..contract.errors import Conflict, naming_file_errors
 from ..migrations import archive, backups
 from ..migrations.upgrade import refuse_newer
 from ..store.database import Database
@@ -31,7 +31,7 @@ def backup(
     Example: owlstream backup monday.zip
     """
     location = database_in_use(data_dir)
-    with _naming_file_errors():
+    with naming_file_errors("used"):
         if file.exists() and (file.stat().st_size or not file.is_file()):
             if not replace:
                 raise Conflict(f"{file} exists already. Choose another name, or pass --replace.")
@@ -51,7 +51,7 @@ def restore(
     Example: owlstream restore monday.zip --data-dir ./restored
     """
     location = settings_with(data_dir).database
-    with _naming_file_errors(), archive.verified(file) as (opened, manifest):
+    with naming_file_errors("used"), archive.verified(file) as (opened, manifest):
         refuse_newer(manifest.schema_revision, str(file))
         with counting("Restoring", sum(table.rows for table in manifest.tables.values())) as advance:
             backups.restore(Database(location), opened, manifest, advance)
@@ -71,14 +71,6 @@ def _appearing_whole(file: Path) -> Iterator[IO[bytes]]:
             draft.flush()
             os.fsync(draft.fileno())
         path.replace(file)
-
-
-@contextmanager
-def _naming_file_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InvalidInput(f"{error.filename or 'The file'} cannot be used: {error.strerror}.") from error
 
 
 def _in_words(manifest: archive.Manifest) -> str:

@@ -1,6 +1,7 @@
 """Every failure that a user can cause or must act on. The message says what to change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -40,6 +41,15 @@ class Unavailable(OwlstreamError):
     """The same call may succeed later."""
 
     status = 503
+
+
+@contextmanager
+def naming_file_errors(action: str) -> Iterator[None]:
+    """`action` is what the file cannot be, such as "read"."""
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(f"{error.filename or 'The file'} cannot be {action}: {error.strerror}.") from error
 
 
 def describe_invalid(errors: Sequence[Mapping[str, Any]], most: int = 5) -> str:

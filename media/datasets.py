@@ -2,12 +2,11 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..contract.errors import InvalidInput
+from ..contract.errors import InvalidInput, naming_file_errors
 from ..contract.values import without_controls
 from .class_folders import read_class_folders
 from .entries import SPLITS, TRAIN, Entry, Row, Skipped, split_named
@@ -46,16 +45,8 @@ def read_dataset(path: Path, split: str = TRAIN) -> list[LabelledImage]:
         raise InvalidInput(f"{path} has no {split} images with a label. {first.name}: {first.reason}")
     for skipped in dataset.skipped:
         logger.warning("%s is skipped. %s", without_controls(skipped.name), without_controls(skipped.reason))
-    with _naming_file_errors():
+    with naming_file_errors("read"):
         return [LabelledImage(entry.name, entry.read(), entry.label) for entry in dataset.entries]
-
-
-@contextmanager
-def _naming_file_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InvalidInput(f"{error.filename} cannot be read: {error.strerror}.") from error
 
 
 def open_dataset(
@@ -71,7 +62,7 @@ def open_dataset(
 
     locator = Locator(images or (path if path.is_dir() else path.parent))
     rows: list[Row] = []
-    with _naming_file_errors():
+    with naming_file_errors("read"):
         tables = {path: None} if path.is_file() else _tables_in(path)
         parquet = ParquetReader(locator, label_field)
         for table, split in tables.items():
