@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any, ClassVar
 
 import httpx
-from pydantic import ValidationError
 
-from ..contract.errors import InvalidInput, OwlstreamError, TooLarge, describe_invalid
+from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
 from ..contract.events import Event, EventType
 from ..contract.frames import DEFAULT_SOURCE, DIRECT_SOURCE, FileDetails, Frame, Judged
 from ..contract.learners import DEFAULT_LEARNER, Status, learner_path
@@ -90,7 +89,7 @@ class Calls:
     ) -> Frame | None:
         """Judges and pools one frame. With a spool, a frame that cannot be sent now is kept, and the answer is None."""
         captured_at = captured_at or (now() if self.spool else None)
-        details = _details(ref=ref, captured_at=captured_at, crop=crop)
+        details = FileDetails.checked(ref=ref, captured_at=captured_at, crop=crop)
         envelope = Envelope(key=uuid.uuid4().hex, source=source, details=details, learn=learn)
         parcel = Parcel(envelope, await self._wire.work(partial(to_bytes, image, channels)))
         if not (self.spool and learn):
@@ -148,9 +147,9 @@ class Calls:
         crop: Region | None = None,
     ) -> Judged:
         """Judges a batch, and pools it unless `learn` is false. An unreadable image gets the verdict `invalid`."""
-        details = [_details(captured_at=moment) for moment in captured_at]
+        details = [FileDetails.checked(captured_at=moment) for moment in captured_at]
         form = {"ref": list(refs), "captured_at": [_as_query(one)["captured_at"] for one in details]}
-        query = {"source": source, "learn": learn} | _as_query(_details(crop=crop))
+        query = {"source": source, "learn": learn} | _as_query(FileDetails.checked(crop=crop))
         return Judged.model_validate(await self._post_images("frames", images, channels, params=query, data=form))
 
     async def add_examples(
@@ -228,13 +227,6 @@ class Calls:
                 await self._wire.work(partial(spool.remove, number))
                 sent += 1
         return sent
-
-
-def _details(**given: object) -> FileDetails:
-    try:
-        return FileDetails.model_validate(given)
-    except ValidationError as error:
-        raise InvalidInput(describe_invalid(error.errors())) from error
 
 
 def _as_query(details: FileDetails) -> dict[str, str]:

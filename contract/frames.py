@@ -1,10 +1,11 @@
 """Frames, their verdicts, and the cameras that send them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
+from .errors import InvalidInput, describe_invalid
 from .values import Box, Crop, Ref, Request, Time
 
 Verdict = Literal["known", "novel", "rejected", "invalid"]
@@ -40,6 +41,13 @@ class FileDetails(Request):
     crop: Crop | None = None
     ref: Ref | None = None
     captured_at: Time | None = None
+
+    @classmethod
+    def checked(cls, **given: object) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InvalidInput(describe_invalid(error.errors())) from error
 
 
 class Origin(BaseModel):

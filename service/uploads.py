@@ -11,7 +11,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from ulid import ULID
 
-from ..contract.errors import InvalidInput, TooLarge, describe_invalid
+from ..contract.errors import InvalidInput, TooLarge
 from ..contract.frames import FileDetails
 from ..contract.values import FrameId, without_controls
 
@@ -50,10 +50,7 @@ class Upload:
     chosen_id: str | None = None
 
     def details(self, only: str | None = None) -> FileDetails:
-        try:
-            return FileDetails.model_validate({only: self.given.get(only)} if only else self.given)
-        except ValidationError as error:
-            raise InvalidInput(describe_invalid(error.errors())) from error
+        return FileDetails.checked(**({only: self.given.get(only)} if only else self.given))
 
     def frame_id(self, idempotency_key: str | None, *scope: str) -> str:
         """Under one key, the same picture gets the same id again. Another picture never does, so none is lost."""
