@@ -119,8 +119,7 @@ def fit_gate(previous: Gate | None, rule: str, engine: Engine, reference: Refere
     labelled = torch.arange(len(spreads)) < len(reference.labelled)
 
     def look_of(side: Tensor) -> Look:
-        own = list(compress(images, side.tolist()))
-        return _fenced(fit_look(spreads[side], labelled[side]), engine, own, spreads[side])
+        return _fenced_look(engine, list(compress(images, side.tolist())), spreads[side], labelled[side])
 
     if previous is None:
         return replace(gate, looks=(look_of(torch.ones_like(labelled)),))
@@ -136,12 +135,15 @@ def fit_gate(previous: Gate | None, rule: str, engine: Engine, reference: Refere
 
 def with_source_look(gate: Gate, engine: Engine, source: str, images: Sequence[bytes]) -> Gate:
     """Admits what a camera shows now, in place of what it asked for before."""
-    spreads = _at_each_brightness(engine, images)
-    look = _fenced(fit_look(spreads, torch.zeros(len(images), dtype=torch.bool), source), engine, images, spreads)
+    unlabelled = torch.zeros(len(images), dtype=torch.bool)
+    look = _fenced_look(engine, images, _at_each_brightness(engine, images), unlabelled, source)
     return replace(gate, looks=(*(other for other in gate.looks if other.source != source), look))
 
 
-def _fenced(look: Look, engine: Engine, images: Sequence[bytes], spreads: Tensor) -> Look:
+def _fenced_look(
+    engine: Engine, images: Sequence[bytes], spreads: Tensor, labelled: Tensor, source: str | None = None
+) -> Look:
+    look = fit_look(spreads, labelled, source)
     inside, size, rng = look.distance(spreads[:, 0]) <= 1, engine.input_size, np.random.default_rng(0)
     good = [decode_stored(image, size).image for image in list(compress(images, inside.tolist()))[:SPOILT_COPIES]]
     spoilt = (stack_pixels([Picture(fault(image, rng)) for image in good], size) for fault in FENCED_OFF)
