@@ -90,7 +90,7 @@ def _no_repeat(session: Session, row: FrameRow, label: str) -> str | None:
     if row.state != "example":
         return "was added before, under this Idempotency-Key or frame_id, and removed since. Use a new one"
     name = session.get_one(ClassRow, row.class_id).name
-    if class_key(label) not in (class_key(name), class_key(first_label(session, row))):
+    if class_key(label) != class_key(name) and class_key(label) != class_key(first_label(session, row)):
         return f"has the frame_id of example {row.id}, which is {name!r}. Relabel that one, or use a new id"
     return None
 
