@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ..contract.errors import InvalidInput, OwlstreamError, TooLarge
 from ..contract.values import Box
 from .jpeg import without_metadata
+from .profiles import to_srgb
 from .tones import to_rgb
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
@@ -136,7 +137,7 @@ def _read(file: Image.Image, data: bytes, crop: Box, long_side: int, seen_at: in
     width, height = reversed(file.size) if orientation in (5, 6, 7, 8) else file.size
     scale = long_side / max(width * (crop.right - crop.left), height * (crop.bottom - crop.top))
     fits = file.format in _JPEG and scale >= 1 and crop == WHOLE and orientation == 1 and file.mode in ("RGB", "L")
-    if fitting_jpeg := without_metadata(data) if fits else None:
+    if fitting_jpeg := without_metadata(data) if fits and not to_srgb(file) else None:
         _read_reduced(file, seen_at)
     elif scale < 1:
         file.draft(None, (math.ceil(file.width * scale), math.ceil(file.height * scale)))

@@ -1,10 +1,12 @@
-"""Turns any kind of pixel into 8-bit RGB."""
+"""Turns any kind of pixel into 8-bit sRGB."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, TiffImagePlugin
+
+from .profiles import to_srgb
 
 SENSOR_DEPTHS = (8, 10, 12, 14, 16)
 # Shares of the sensor's range. A picture that spans less than the first is stretched to its own darkest and
@@ -19,11 +21,16 @@ def to_rgb(image: Image.Image) -> Image.Image:
     """What is transparent becomes white."""
     if image.mode == "F" or image.mode.startswith("I"):
         return _deep_grey(image).convert("RGB")
-    if image.has_transparency_data:
-        layer = image if image.mode == "RGBA" else image.convert("RGBA")
-        (on_white := Image.new("RGB", image.size, "white")).paste(layer, mask=layer)
-        return on_white
-    return image if image.mode == "RGB" else image.convert("RGB")
+    transform, opaque = to_srgb(image), _on_white(image) if image.has_transparency_data else image
+    mode = transform.input_mode if transform else "RGB"
+    plain = opaque if opaque.mode == mode else opaque.convert(mode)
+    return transform.apply(plain) if transform else plain
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    layer = image if image.mode == "RGBA" else image.convert("RGBA")
+    (on_white := Image.new("RGB", image.size, "white")).paste(layer, mask=layer)
+    return on_white
 
 
 def _deep_grey(image: Image.Image) -> Image.Image:

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from owlstream.contract.errors import InvalidInput, TooLarge
 from owlstream.contract.values import Box
@@ -15,6 +15,7 @@ from support.pictures import encode, shots
 pillow_heif.register_heif_opener()
 RAMP = np.tile(np.arange(256), (32, 1))
 PHOTO = Image.open(io.BytesIO(shots("gear", 1)[0])).crop((0, 40, 256, 240))
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 
 def difference(one, other):
@@ -74,6 +75,33 @@ def test_the_stored_copy_has_no_metadata(format, options):
     assert b"SECRET" in data and b"SECRET" not in picture.stored_copy()
     assert "icc_profile" not in Image.open(io.BytesIO(picture.stored_copy())).info
     assert difference(decode_stored(picture.stored_copy()).image, picture.image) <= (0 if format == "JPEG" else 1.5)
+
+
+@pytest.mark.parametrize(
+    ("mode", "format"),
+    [
+        ("RGB", "JPEG"),
+        ("RGBA", "PNG"),
+        ("P", "PNG"),
+        ("RGB", "WEBP"),
+        ("RGB", "TIFF"),
+        ("RGB", "AVIF"),
+        ("RGB", "HEIF"),
+    ],
+)
+def test_colours_mean_what_the_profile_says(mode, format):
+    blue_first = SRGB.replace(b"rXYZ", b"-XYZ").replace(b"bXYZ", b"rXYZ").replace(b"-XYZ", b"bXYZ")
+    file = Image.new("RGB", (256, 256), (30, 120, 220)).convert(mode, palette=Image.Palette.ADAPTIVE)
+    picture = decode(encode(file, format, icc_profile=blue_first))
+    for image in (picture.image, decode(picture.stored_copy()).image):
+        assert difference(image.getpixel((9, 9)), (220, 120, 30)) < 2
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("profile", [SRGB, SRGB[:200]], ids=["whole", "damaged"])
+def test_a_profile_that_says_nothing_new_changes_nothing(mode, profile):
+    tagged, plain = (encode(PHOTO.convert(mode), **options) for options in ({"icc_profile": profile}, {}))
+    assert decode(tagged).stored_copy() == decode(plain).stored_copy()
 
 
 def test_a_picture_is_reduced_but_never_enlarged():
