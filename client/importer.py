@@ -112,7 +112,7 @@ class Importer:
         details = _Details.model_validate({"source": self._source, **entry.details, "label": entry.label})
         data = entry.read()
         details.label = self._class_names.setdefault(class_key(details.label), details.label)
-        return _Picture(entry.name, data, self._frame_id(details.exported_id, data), details)
+        return _Picture(entry.name, data, self._frame_id(details, data), details)
 
     def _is_there(self, picture: _Picture) -> bool:
         if picture.frame_id in self._removed:
@@ -122,16 +122,19 @@ class Importer:
             raise Conflict(f"It is there already as {label!r}, not {picture.details.label!r}, and stays so.")
         return label is not None
 
-    def _frame_id(self, exported_id: str | None, data: bytes) -> str:
+    def _frame_id(self, details: _Details, data: bytes) -> str:
         """Copies of one picture in a data set each get an id, as does each return of one that was removed."""
+        exported_id = details.exported_id
         frame_id = own = exported_id if exported_id and not self._copies[exported_id] else _digest(data)
         if copy := self._copies[own]:
             frame_id = _digest(f"{own} copy {copy}".encode())
-        self._copies[own] += 1
         successor = frame_id
         while successor in self._removed:
             successor = _digest(f"{successor} again".encode())
-        return successor if self._restore or successor in self._labels else frame_id
+        frame_id = successor if self._restore or successor in self._labels else frame_id
+        # One that is refused for its label leaves the id to the copy that has it, which would otherwise be added again.
+        self._copies[own] += self._labels.get(frame_id) in (None, details.label)
+        return frame_id
 
     def _add(self, batch: Sequence[_Picture]) -> None:
         try:

@@ -71,6 +71,13 @@ def test_a_second_import_undoes_no_later_decision(learner, tmp_path):
     assert counts(learner) == {"gear": 2, "cog": 1}
 
 
+def test_a_copy_filed_under_another_class_does_not_double_the_first(learner, tmp_path):
+    for name in ("gear/a.jpg", "cog/a.jpg"):
+        write_files(tmp_path, {name: GEARS[0]})
+        report = result_of(learner, "import", tmp_path)
+    assert counts(learner) == {"gear": 1} and "as 'gear'" in reasons(report)["cog/a.jpg"]
+
+
 def test_a_csv_brings_its_details_and_a_labeler_may_import(learner, tmp_path):
     rows = [
         "\ufeffBelt photos;;;",
