@@ -137,6 +137,8 @@ def _given(request: Request, form: FormData, count: int) -> list[dict[str, str]]
         values = _in_form(form, name) or request.query_params.getlist(name)
         if len(values) not in (0, 1, count):
             raise InvalidInput(f"`{name}` is given {len(values)} times for {count} files. {_EACH_FILE}")
+        if len(values) < count and any(values):  # a mistake in it is the request's, and no one file's
+            FileDetails.checked(**{name: values[0]})
         for position, details in enumerate(given):
             if values and (value := values[position % len(values)]):
                 details[name] = value
