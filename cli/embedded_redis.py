@@ -27,6 +27,7 @@ def server_command(server: str, settings: Settings, socket: Path) -> list[str]:
         "unixsocketperm": 700,
         "dir": folder,
         "logfile": folder / "redis.log",
+        "loglevel": "warning",  # nothing rotates the file
         "save": "",
         "appendonly": "yes",
         "appendfsync": "always",  # with everysec, a kill can lose a frame that was acknowledged

@@ -1,5 +1,6 @@
 """Both stores log what is written to them, so an erased picture lingers on disk until its log is rewritten."""
 
+import time
 from typing import Any
 
 from redis.exceptions import NoPermissionError, ResponseError
@@ -19,7 +20,7 @@ def pending(session: Session) -> list[int]:
 
 
 def rewrite_logs(stores: Stores, erasures: list[int]) -> None:
-    """The erasures stay pending if either store is too busy."""
+    """The erasures stay pending if either store is too busy, or Redis fails or restarts before it has finished."""
     if erasures and stores.sql.empty_log() and _rewrite_redis_log(stores.redis):
         with stores.sql.write() as session:
             session.execute(delete(ErasureRow).where(ErasureRow.id.in_(erasures)))
@@ -27,9 +28,12 @@ def rewrite_logs(stores: Stores, erasures: list[int]) -> None:
 
 def _rewrite_redis_log(redis: Any) -> bool:
     try:
-        if redis.info("persistence").get("aof_enabled"):
-            redis.bgrewriteaof()
+        if not (before := redis.info()).get("aof_enabled"):
+            return True
+        redis.bgrewriteaof()
     except ResponseError as error:
         # Hosted servers keep the command to themselves. Any other refusal passes, such as a rewrite in progress.
         return isinstance(error, NoPermissionError) or "unknown command" in str(error)
-    return True
+    while (after := redis.info())["aof_rewrite_in_progress"] or after["aof_rewrite_scheduled"]:
+        time.sleep(0.1)
+    return after["run_id"] == before["run_id"] and after["aof_last_bgrewrite_status"] == "ok"

@@ -2,8 +2,10 @@
 
 import zlib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import psutil
 import pytest
 from PIL import Image
 from sqlalchemy import select
@@ -139,3 +141,20 @@ def test_an_erasure_waits_for_a_busy_redis_and_not_for_one_that_refuses(served):
         redis.execute_command("ACL SETUSER default +bgrewriteaof")
         redis.config_set("rdb-key-save-delay", 0, "appendonly", "no")  # which ends the slow rewrite
         redis.config_set("appendonly", "yes")
+
+
+def test_an_erasure_is_not_done_until_the_rewrite_has_succeeded(served):
+    redis = served.stores.redis
+    on_disk(served, [])
+    with served.stores.sql.write() as session:
+        erasures.note(session)
+    redis.set("something", "to write")
+    redis.config_set("rdb-key-save-delay", 5_000_000)
+    with ThreadPoolExecutor(1) as thread:
+        sweeping = thread.submit(sweep, served.stores)
+        (rewriter,) = wait_for(psutil.Process(redis.info()["process_id"]).children, "the rewrite to start")
+        redis.config_set("rdb-key-save-delay", 0)
+        rewriter.kill()
+        sweeping.result()
+    with served.stores.sql.read() as session:
+        assert erasures.pending(session)
