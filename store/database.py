@@ -8,7 +8,7 @@ from typing import Any
 
 import filelock
 import sqlalchemy
-from sqlalchemy import URL, Connection, event, exc, make_url
+from sqlalchemy import URL, Connection, event, exc, func, make_url, select
 from sqlalchemy.orm import Session
 
 from ..contract.errors import InvalidInput, Unavailable
@@ -80,6 +80,12 @@ class Database:
         file = str(self.engine.url.database)
         with _reporting_outage(), self._one_writer, closing(sqlite3.connect(file, timeout=0.2)) as own:
             return not own.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+
+def take_turn(session: Session, name: str) -> None:
+    """Until the transaction ends, no other gets a turn of this name. SQLite has one writer anyway."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"owlstream {name}"))))
 
 
 def _url(location: str | Path) -> URL:

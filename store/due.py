@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from redis import RedisError
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from ..contract.trainings import LEAST_HELD_OUT
@@ -61,7 +61,7 @@ def due(stores: Stores, session: Session, learner: Learner) -> Due:
         embedding=embedding,
         eviction=eviction,
         new_training=new_training,
-        labels_settled=new_training and _labels_settled(session, learner),
+        labels_settled=new_training and labels_settled(session, learner),
         training_unfinished=bool(waiting),
         training_needs_worker=bool(waiting) and trainings.needs_worker(waiting[0]),
     )
@@ -85,7 +85,10 @@ def _last_tried(session: Session, learner: Learner) -> int:
     return session.scalar(select(func.max(TrainingRow.label_revision)).where(TrainingRow.learner_id == learner.id)) or 0
 
 
-def _labels_settled(session: Session, learner: Learner) -> bool:
+def labels_settled(session: Session, learner: Learner) -> bool:
     since = ChangeRow.learner_id == learner.id, ChangeRow.revision > _last_tried(session, learner)
-    first, last = session.execute(select(func.min(ChangeRow.at), func.max(ChangeRow.at)).where(*since)).one()
-    return now() - last > QUIET or now() - first > LONGEST_WAIT
+
+    def was_labelling(time: datetime) -> bool:
+        return bool(session.scalar(select(exists().where(*since, ChangeRow.at.between(time - QUIET, time)))))
+
+    return not was_labelling(now()) or was_labelling(now() - LONGEST_WAIT)

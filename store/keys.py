@@ -5,13 +5,14 @@ import secrets
 from dataclasses import dataclass
 from typing import cast
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ..contract.errors import Conflict, NotFound, Unauthenticated
 from ..contract.learners import IssuedKey, Key, NewKey, Role
 from ..contract.values import Page, now
 from . import learners
+from .database import take_turn
 from .paging import Paging
 from .tables import KeyRow, LearnerRow
 
@@ -53,8 +54,7 @@ def create(session: Session, new: NewKey, secret: str | None = None) -> IssuedKe
 
 def lock_admins(session: Session) -> None:
     """Until the transaction ends, nobody else adds the first admin key or revokes the last."""
-    if session.get_bind().dialect.name == "postgresql":
-        session.execute(select(func.pg_advisory_xact_lock(func.hashtext("owlstream admins"))))
+    take_turn(session, "admins")
 
 
 def admit_admin(session: Session, secret: str) -> None:

@@ -11,6 +11,7 @@ from ..contract.learners import DEFAULT_LEARNER
 from ..contract.settings import LearnerSettings, Preset
 from ..models.presets import Rules, rules_for
 from . import erasures
+from .database import take_turn
 from .tables import FrameRow, LearnerRow, VersionRow, WeightsRow
 
 
@@ -91,6 +92,12 @@ def remove(session: Session, learner: Learner) -> None:
     erasures.note(session)
 
 
+def lock_weights(session: Session) -> None:
+    """Learners share them, so one must not take up weights that another is dropping."""
+    take_turn(session, "weights")
+
+
 def drop_unused_weights(session: Session) -> None:
     session.flush()
+    lock_weights(session)
     session.execute(delete(WeightsRow).where(WeightsRow.digest.not_in(select(VersionRow.weights))))

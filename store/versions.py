@@ -4,8 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sqlalchemy import Select, delete, func, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Select, delete, func, insert, select
 from sqlalchemy.orm import Session
 
 from ..contract.errors import NotFound
@@ -33,9 +32,9 @@ class NewVersion:
 
 def add(session: Session, learner_id: str, number: int, new: NewVersion) -> VersionRow:
     digest = hashlib.sha256(new.weights).hexdigest()
+    learners.lock_weights(session)
     if session.get(WeightsRow, digest) is None:
-        dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
-        session.execute(dialect.insert(WeightsRow).values(digest=digest, data=new.weights).on_conflict_do_nothing())
+        session.execute(insert(WeightsRow).values(digest=digest, data=new.weights))
     row = VersionRow(learner_id=learner_id, version=number, weights=digest, backbone=new.backbone)
     row.input_size, row.trained_through, row.uploaded = new.input_size, new.trained_through, new.uploaded
     row.scores = new.scores.model_dump() if new.scores else None

@@ -1,11 +1,13 @@
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from datetime import timedelta
 
 import pytest
 
 from owlstream.contract.values import now
 from owlstream.store import learners, trainings, versions
+from owlstream.store.due import labels_settled
 from owlstream.store.paging import Paging
-from owlstream.store.tables import FeaturesRow, FrameRow, WeightsRow
+from owlstream.store.tables import ChangeRow, FeaturesRow, FrameRow, WeightsRow
 from owlstream.store.trainings import Superseded
 
 EXPIRED = -1
@@ -68,3 +70,33 @@ def test_old_versions_are_pruned_but_not_the_first_or_the_serving(sql, bare_lear
         assert [row.version for row in session.query(FeaturesRow)] == [3] * 300
         assert [item.version for item in versions.listed(session, learner, Paging()).items] == [1, 2, 3, 7]
         assert session.query(WeightsRow).count() == 4
+
+
+def test_weights_that_one_learner_drops_as_another_takes_them_up_are_kept(sql, bare_learner):
+    leaving, _, shared = bare_learner(), bare_learner("new"), versions.NewVersion(b"weights", "net", 64)
+
+    def add_version(learner_id):
+        with sql.write() as session:
+            versions.add(session, learner_id, 1, shared)
+
+    add_version("bare")
+    with ThreadPoolExecutor(1) as thread:
+        with sql.write() as session:
+            learners.remove(session, leaving)
+            adding = thread.submit(add_version, "new")
+            wait([adding], timeout=1)  # it cannot end before this does
+        adding.result()
+    with sql.read() as session:
+        assert session.query(WeightsRow).one().data == b"weights"
+
+
+@pytest.mark.parametrize(
+    ("seconds_ago", "settled"),
+    [([60], True), ([3, 1], False), ([86_400, 3, 1], False), (range(0, 400, 5), True)],
+    ids=["a pause", "an import", "an import, a day after a label", "steady labelling"],
+)
+def test_a_training_waits_for_labelling_to_pause_but_not_for_ever(sql, bare_learner, seconds_ago, settled):
+    learner, change = bare_learner(), {"learner_id": "bare", "revision": 1, "change": "labelled"}
+    with sql.write() as session:
+        session.add_all(ChangeRow(**change, at=now() - timedelta(seconds=ago)) for ago in seconds_ago)
+        assert labels_settled(session, learner) == settled
