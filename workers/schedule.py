@@ -86,6 +86,6 @@ def _tick_for_ever(stores: Stores, send: Send) -> None:
                     "Scheduling is paused: %s", error, exc_info=not isinstance(error, OwlstreamError | RedisError)
                 )
             last_failure, watching_since = type(error), now()
-            if isinstance(error, Unavailable):
+            if isinstance(error, Unavailable | RedisError):
                 grace_ends = time.monotonic() + GRACE_AFTER_OUTAGE
         time.sleep(TICK_SECONDS)
