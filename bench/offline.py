@@ -14,7 +14,6 @@ from ..media.decode import decode_stored
 from ..models import gate as gating
 from ..models import query
 from ..models.answers import Answers
-from ..models.auditing import share_due
 from ..models.calibration import calibrate
 from ..models.compiled import fastest_engine
 from ..models.evaluate import Comparison
@@ -80,10 +79,10 @@ class OfflineLearner:
         usable, rejects = rows[~refused], rows[refused]
         if self.rules.query == "paper":
             thumbnails = thumbnail_rows([decode_stored(image).thumbnail() for image in self._pictures(usable)])
-            picks = query.pick_by_gamma(self.seen[usable], thumbnails, count)
+            picks = query.pick_by_gamma(self.answers, self.seen[usable], thumbnails, count)
         else:
-            picks = query.pick_by_coverage(self.judge, self.seen[usable], nothing, count)
-        share = max(share_due(query.REJECT_SHARE, count, len(self.answers)), count - len(picks))
+            picks = query.pick_by_coverage(self.judge, self.seen[usable], nothing, count, len(self.answers))
+        share = max(query.rejects_due(count, len(self.answers)), count - len(picks))
         offered = [pick.row for pick in query.pick_rejects(self.judge, self.seen[rejects], nothing, share)]
         return torch.cat([usable[[pick.row for pick in picks[: count - len(offered)]]], rejects[offered]])
 

@@ -14,11 +14,6 @@ def is_sampled(frame_id: str, share: float) -> bool:
     return int.from_bytes(hashlib.sha256(f"audit {frame_id}".encode()).digest()[:4]) < share * 2**32
 
 
-def share_due(share: float, count: int, asked_before: int) -> int:
-    """How many of the next `count` queries keep their kind at this share of all."""
-    return math.floor(share * (asked_before + count)) - math.floor(share * asked_before)
-
-
 def estimate(correct: Sequence[bool]) -> Estimate | None:
     """With Wilson's interval, which stays honest for few audits and near 100%."""
     if not correct:

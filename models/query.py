@@ -4,16 +4,18 @@ The default keeps BOWLL's idea, novel and representative, as greedy coverage (Ma
 raises the pool's summed likeness to its nearest answered frame, favouring those that the head cannot decide.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .answers import Answers
 from .features import Features
 from .gamma import gamma
 from .judge import Judge
-from .likeness import LOOK_ALIKE, SAME_PICTURE, nearest
+from .likeness import LOOK_ALIKE, SAME_PICTURE, nearest, resembles_dismissed
 
 SAMPLE = 3000
 """Coverage is quadratic, so it sees at most this many pooled frames."""
@@ -21,6 +23,8 @@ SAMPLE = 3000
 FARTHEST_ONE_IN = 20
 REJECT_SHARE = 0.1
 """Of the queries, from quarantine, so that the gate's mistakes are seen."""
+# Each kind has a turn of its own, or one would always displace another from a request for a single query.
+REJECT_TURN, AUDIT_TURN = 1, 2
 JUNK_OPINIONS = 2
 KERNEL_WIDTH = 0.35
 SURE_FRAME_WEIGHT = 0.1
@@ -33,16 +37,29 @@ class Pick:
     why: str
 
 
-def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int) -> list[Pick]:
-    """Fewer than `count` when the rest only repeat what is answered or leased."""
+def rejects_due(count: int, asked_before: int) -> int:
+    return _share_due(REJECT_SHARE, count, asked_before + REJECT_TURN)
+
+
+def audits_due(share: float, count: int, asked_before: int) -> int:
+    return _share_due(share, count, asked_before + AUDIT_TURN)
+
+
+def _share_due(share: float, count: int, asked_before: int) -> int:
+    """How many of the next `count` queries keep their kind at this share of all."""
+    return math.floor(share * (asked_before + count)) - math.floor(share * asked_before)
+
+
+def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int, asked_before: int = 0) -> list[Pick]:
+    """Fewer than `count` when the rest only repeat what is answered or leased.
+
+    The farthest frames come first, since the last picks make room for rejects and audits.
+    """
     if not len(pool):
         return []
     directions, answers = functional.normalize(pool.embedding), judge.answers
     dismissed = nearest(directions, answers.directions[answers.labels < 0])
-    wanted, like_dismissed = dismissed < LOOK_ALIKE, dismissed >= LOOK_ALIKE
-    wanted[like_dismissed] = dismissed[like_dismissed] < nearest(
-        directions[like_dismissed], answers.examples.directions
-    )
+    wanted = ~resembles_dismissed(pool.embedding, answers, answers.labels < 0)
     to_leased = nearest(directions, functional.normalize(leased.embedding))
     open_ = wanted & (torch.maximum(dismissed, to_leased) < SAME_PICTURE)
 
@@ -65,7 +82,7 @@ def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int)
 
     picks, repeats_are_out = list[Pick](), False
     while len(picks) < count and open_.any():
-        farthest = (len(answers) + len(leased) + len(picks) + 1) % FARTHEST_ONE_IN == 0
+        farthest = (asked_before + len(picks) + 1) % FARTHEST_ONE_IN == 0
         worth = -covered if farthest else gain * (SURE_FRAME_WEIGHT + doubt)
         row = int(worth.masked_fill(~open_, -torch.inf).argmax())
         # Picks rarely repeat an example, so the whole sample is compared with them only once one does.
@@ -73,7 +90,7 @@ def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int)
             open_ &= nearest(directions, answers.examples.directions) < SAME_PICTURE
             repeats_are_out = True
             continue
-        picks.append(Pick(row, _why(farthest, bool(novel[row]), float(doubt[row]))))
+        picks.insert(0 if farthest else len(picks), Pick(row, _why(farthest, bool(novel[row]), float(doubt[row]))))
         # Only the frames that this pick covers better change anyone's gain.
         helped = (wanted & (kernel[row] > covered)).nonzero()[:, 0]
         gain -= (torch.minimum(kernel[helped], kernel[row, helped, None]) - covered[helped, None]).clamp_(min=0).sum(0)
@@ -99,11 +116,12 @@ def _why(farthest: bool, novel: bool, doubt: float) -> str:
     return "It stands for frames that no example covers well."
 
 
-def pick_by_gamma(pool: Features, thumbnails: Tensor, count: int) -> list[Pick]:
+def pick_by_gamma(answers: Answers, pool: Features, thumbnails: Tensor, count: int) -> list[Pick]:
     """thumbnails [N, P]."""
     ranked = gamma(pool.output_power, thumbnails).argsort(descending=True)
+    wanted = ranked[~resembles_dismissed(pool.embedding, answers, answers.labels < 0)[ranked]]
     return [
-        Pick(row, "It has a high γ: informative, and like the rest of the pool.") for row in ranked[:count].tolist()
+        Pick(row, "It has a high γ: informative, and like the rest of the pool.") for row in wanted[:count].tolist()
     ]
 
 

@@ -27,17 +27,20 @@ class Outdated(Exception):
     """The learner changed between computing features and taking its lock. Load it again and retry."""
 
 
+def kept_features(session: Session, loaded: Loaded, row_ids: Sequence[int], embed_at_most: int) -> dict[int, bytes]:
+    """Of unanswered frames in SQL, which a promotion does not embed again."""
+    found = frames.features(session, row_ids, loaded.version.number)
+    images = frames.images(session, [id_ for id_ in row_ids if id_ not in found][:embed_at_most])
+    return found | dict(zip(images, loaded.embed(list(images.values())), strict=True))
+
+
 def copies_of(stores: Stores, loaded: Loaded, frame_ids: Sequence[str]) -> tuple[dict[str, Copy], set[str]]:
     """The unanswered frames among these, from SQL or else Redis, and the ids that are nowhere."""
     with stores.sql.read() as session:
         rows = frames.by_frame_id(session, loaded.learner.id, frame_ids)
         queried = {row.id: row for row in rows.values() if row.state == "queried"}
-        images, features = (
-            frames.images(session, list(queried)),
-            frames.features(session, list(queried), loaded.version.number),
-        )
-    outdated = [id_ for id_ in queried if id_ not in features]
-    features |= zip(outdated, loaded.embed([images[id_] for id_ in outdated]), strict=True)
+        images = frames.images(session, list(queried))
+        features = kept_features(session, loaded, list(queried), len(queried))
     copies = {
         row.frame_id: Copy(row.frame_id, frames.origin_of(row), images[id_], features[id_])
         for id_, row in queried.items()
@@ -90,7 +93,7 @@ def _no_repeat(session: Session, row: FrameRow, label: str) -> str | None:
     if row.state != "example":
         return "was added before, under this Idempotency-Key or frame_id, and removed since. Use a new one"
     name = session.get_one(ClassRow, row.class_id).name
-    if class_key(label) != class_key(name) and class_key(label) != class_key(first_label(session, row)):
+    if class_key(label) != class_key(name) and class_key(label) != class_key(first_label(session, row).name):
         return f"has the frame_id of example {row.id}, which is {name!r}. Relabel that one, or use a new id"
     return None
 
@@ -145,9 +148,14 @@ def _apply(edit: Edit, row: FrameRow, answer: Answer, group: int) -> None:
 
 
 def _agrees(edit: Edit, row: FrameRow, answer: Answer) -> bool:
-    if answer.label and row.class_id:
-        return classes.get(edit.session, row.learner_id, row.class_id).key == class_key(answer.label)
-    return row.state == _STATE_AFTER[answer.action]
+    if not (answer.label and row.class_id):
+        return row.state == _STATE_AFTER[answer.action]
+    session, key = edit.session, class_key(answer.label)
+    if classes.get(session, row.learner_id, row.class_id).key == key:
+        return True
+    # Its class may have been renamed or merged since this same answer was first sent.
+    first = first_label(session, row)
+    return key == class_key(first.name) and classes.heirs(session, row.learner_id).get(first.class_id) == row.class_id
 
 
 def _skip(edit: Edit, frame_id: str, row: FrameRow | None) -> None:

@@ -1,23 +1,24 @@
 """Runs the active query over a bounded sample of the shelves, and leases what it picks."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ..contract.oracle import Query
 from ..models import query as rule
-from ..models.auditing import share_due
 from ..models.features import Features
 from ..models.likeness import thumbnail_rows
 from . import audits, frames, queries
 from .activity import Activity
+from .answering import kept_features
 from .keys import Caller
 from .loading import Loaded
 from .pooling import current_features
 from .shelf import Shelf, both_shelves
 from .stores import Stores
-from .tables import FrameRow, LearnerRow, SkipRow
+from .tables import FrameRow, LearnerRow
 
 TRIES = 4
 REJECT_SAMPLE = 500
@@ -40,15 +41,36 @@ class Offer:
         return Offer(self.ids + other.ids, self.sources + other.sources, Features.join([self.features, other.features]))
 
 
+@dataclass(frozen=True)
+class Picks:
+    """Frame ids, best first, each with the reason to ask about it."""
+
+    urgent: dict[str, str]
+    """Rejects of a camera that is mostly rejected."""
+    pooled: dict[str, str]
+    rejects: dict[str, str]
+
+    def __len__(self) -> int:
+        return len(self.urgent | self.pooled | self.rejects)
+
+    def beside(self, audited: dict[str, str], count: int) -> dict[str, str]:
+        """At most `count` in all. The pool's last picks give way."""
+        kept = set(islice(audited | self.urgent | self.rejects | self.pooled, count))
+        return {id_: why for id_, why in (self.urgent | self.pooled | self.rejects | audited).items() if id_ in kept}
+
+
 def ask(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> list[Query]:
     learner, granted = loaded.learner, list[Query]()
     for _ in range(TRIES):  # another replica may lease the same picks first
         with stores.sql.read() as session:
             asked_before = session.get_one(LearnerRow, learner.id).queries_asked
-        picks = _pick(stores, loaded, caller, count - len(granted), asked_before)
-        audited = audits.draw(stores, learner, share_due(learner.settings.audit_share, len(picks), asked_before))
-        active = [pick for pick in picks.items() if pick[0] not in audited][: len(picks) - len(audited)]
-        picks = dict(active) | dict.fromkeys(audited, audits.WHY)
+            skipped = queries.skipped_by(session, learner.id, caller)
+        active = _pick(stores, loaded, skipped, count - len(granted), asked_before)
+        room = min(count - len(granted), len(active))
+        audited = audits.draw(
+            stores, loaded, skipped, rule.audits_due(learner.settings.audit_share, room, asked_before)
+        )
+        picks = active.beside(dict.fromkeys(audited, audits.WHY), room)
         leased = queries.lease(stores, loaded, caller, picks, audited=audited)
         Shelf(stores, learner, "audits").remove(list(audited))
         granted += leased
@@ -57,17 +79,15 @@ def ask(stores: Stores, loaded: Loaded, caller: Caller, count: int) -> list[Quer
     return granted
 
 
-def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int, asked_before: int) -> dict[str, str]:
-    """Frame ids, best first, each with the reason to ask about it."""
+def _pick(stores: Stores, loaded: Loaded, skipped: set[str], count: int, asked_before: int) -> Picks:
     learner, judge = loaded.learner, loaded.judge
     pool, quarantine = both_shelves(stores, learner)
     sampled = pool.sample(rule.SAMPLE), quarantine.sample(REJECT_SAMPLE)
     with stores.sql.read() as session:
         held = dict(iter(session.execute(select(FrameRow.frame_id, FrameRow.id).where(queries.leased_now(learner.id)))))
-        leased = loaded.unpack(list(frames.features(session, list(held.values()), loaded.version.number).values()))
-        closed = {*held, *frames.answered_among(session, learner.id, [*sampled[0], *sampled[1]])}
-        closed.update(session.scalars(select(SkipRow.frame_id).filter_by(learner_id=learner.id, key_id=caller.key_id)))
-        returned = _returned(session, loaded, closed.union(*sampled))
+        leased = loaded.unpack(list(kept_features(session, loaded, list(held.values()), 2 * count).values()))
+        closed = {*held, *skipped, *frames.answered_among(session, learner.id, [*sampled[0], *sampled[1]])}
+        returned = _returned(session, loaded, closed.union(*sampled), count)
     pooled, rejects = (
         _offer(shelf, loaded, [id_ for id_ in ids if id_ not in closed], count)
         for shelf, ids in zip((pool, quarantine), sampled, strict=True)
@@ -82,18 +102,17 @@ def _pick(stores: Stores, loaded: Loaded, caller: Caller, count: int, asked_befo
     if learner.rules.query == "paper":
         thumbnails = pool.read("thumbnail", usable.ids)
         usable = usable.only([row for row, id_ in enumerate(usable.ids) if id_ in thumbnails])
-        picks = rule.pick_by_gamma(usable.features, thumbnail_rows(list(thumbnails.values())), count)
+        picks = rule.pick_by_gamma(judge.answers, usable.features, thumbnail_rows(list(thumbnails.values())), count)
     else:
-        picks = rule.pick_by_coverage(judge, usable.features, leased, count)
+        picks = rule.pick_by_coverage(judge, usable.features, leased, count, asked_before)
 
     failing = _mostly_rejected(stores, loaded)
     urgent = rejects.only([row for row, source in enumerate(rejects.sources) if source in failing])
     doubts = rule.pick_second_opinion(judge, urgent.features, leased)
     first = _named(urgent, doubts + rule.pick_rejects(judge, urgent.features, leased, max(count // 2, 1) - len(doubts)))
-    share = max(share_due(rule.REJECT_SHARE, count, asked_before), count - len(picks))
+    share = max(rule.rejects_due(count, asked_before), count - len(picks))
     last = _named(rejects, rule.pick_rejects(judge, rejects.features, leased, max(share - len(first), 0)))
-    room = count - len(first | last)
-    return first | _named(usable, picks[:room]) | last
+    return Picks(first, _named(usable, picks), last)
 
 
 def _offer(shelf: Shelf, loaded: Loaded, ids: list[str], count: int) -> Offer:
@@ -102,11 +121,11 @@ def _offer(shelf: Shelf, loaded: Loaded, ids: list[str], count: int) -> Offer:
     return Offer(list(features), [sources[id_].decode() for id_ in features], loaded.unpack(list(features.values())))
 
 
-def _returned(session: Session, loaded: Loaded, besides: set[str]) -> Offer:
+def _returned(session: Session, loaded: Loaded, besides: set[str], count: int) -> Offer:
     """Frames whose lease has ended, which only SQL may still hold."""
     queried = select(FrameRow).filter_by(learner_id=loaded.learner.id, state="queried").limit(rule.SAMPLE)
     rows = {row.id: row for row in session.scalars(queried) if row.frame_id not in besides}
-    features = frames.features(session, list(rows), loaded.version.number)
+    features = kept_features(session, loaded, list(rows), embed_at_most=2 * count)
     found = [rows[id_] for id_ in features]
     return Offer([row.frame_id for row in found], [row.source for row in found], loaded.unpack(list(features.values())))
 

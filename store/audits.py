@@ -1,7 +1,8 @@
 """Audits: frames sampled at random as they arrive, whose answers score what their cameras were told."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress
 
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
@@ -9,9 +10,12 @@ from sqlalchemy.orm import Session
 from ..contract.frames import Frame
 from ..contract.quality import EstimateThen, LiveAccuracy
 from ..contract.values import class_key
+from ..models.answers import IGNORED
 from ..models.auditing import estimate
+from ..models.likeness import resembles_dismissed
 from . import classes, frames, learners
-from .learners import Learner
+from .loading import Loaded
+from .pooling import current_features
 from .shelf import Shelf
 from .stores import Stores
 from .tables import AuditRow, ChangeRow, ClassRow, FrameRow, VersionRow
@@ -22,13 +26,15 @@ LATEST, CHOSEN_AMONG = 200, 20
 HISTORY_WINDOW, HISTORY_POINTS, HISTORY_AUDITS = 50, 40, 5000
 
 
-def draw(stores: Stores, learner: Learner, count: int) -> dict[str, Frame]:
+def draw(stores: Stores, loaded: Loaded, skipped: Collection[str], count: int) -> dict[str, Frame]:
     """Up to `count` of the latest sampled frames that nobody has been asked about.
 
     Those met on the way that an active query took first count too. Passing over them would leave only easy frames.
     """
+    learner = loaded.learner
     shelf = Shelf(stores, learner, "audits")
-    latest = shelf.records(shelf.ids(latest=CHOSEN_AMONG + count)) if count else {}
+    ids = [id_ for id_ in shelf.ids(latest=CHOSEN_AMONG + count) if id_ not in skipped] if count else []
+    latest = shelf.records(_unless_ignored(shelf, loaded, ids))
     if not latest:
         return {}
     drawn, taken = dict[str, Frame](), list[str]()
@@ -46,6 +52,16 @@ def draw(stores: Stores, learner: Learner, count: int) -> dict[str, Frame]:
                 taken.append(id_)
     shelf.remove(taken)
     return drawn
+
+
+def _unless_ignored(shelf: Shelf, loaded: Loaded, ids: list[str]) -> list[str]:
+    """Look-alikes of junk stay: rejecting them is an answer to be scored."""
+    answers = loaded.judge.answers
+    if not (ignored := answers.labels == IGNORED).any():
+        return ids
+    features = current_features(shelf, loaded, ids, len(ids))
+    alike = resembles_dismissed(loaded.unpack(list(features.values())).embedding, answers, ignored)
+    return list(compress(features, (~alike).tolist()))
 
 
 def mark(row: FrameRow, told: Frame) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -56,10 +57,16 @@ def editing(sql: Database, learner_id: str, caller: Caller) -> Iterator[Edit]:
         yield Edit(session, learner, caller, learner.label_revision + 1)
 
 
-def first_label(session: Session, example: FrameRow) -> str:
-    """Its class's name as it was then."""
+class Label(NamedTuple):
+    class_id: int
+    name: str
+
+
+def first_label(session: Session, example: FrameRow) -> Label:
+    """With its class's name as it was then, which is empty if its first answer was no label."""
     added = {"learner_id": example.learner_id, "revision": example.added_revision, "example_id": example.id}
-    return session.scalar(select(ChangeRow.label).filter_by(**added)) or ""
+    change = session.scalars(select(ChangeRow).filter_by(**added).limit(1)).one()
+    return Label(change.class_id or 0, change.label or "")
 
 
 def listed(session: Session, learner_id: str, after_revision: int, paging: Paging) -> Page[LabelChange]:

@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from redis import RedisError
-from sqlalchemy import ColumnElement, and_, delete
+from sqlalchemy import ColumnElement, and_, delete, select
+from sqlalchemy.orm import Session
 
 from ..contract.errors import Conflict, Forbidden
 from ..contract.frames import Frame, Judgement
@@ -28,6 +29,10 @@ CHOSEN = "A labeler chose it."
 
 def leased_now(learner_id: str) -> ColumnElement[bool]:
     return and_(FrameRow.learner_id == learner_id, FrameRow.state == "queried", FrameRow.lease_expires_at > now())
+
+
+def skipped_by(session: Session, learner_id: str, caller: Caller) -> set[str]:
+    return set(session.scalars(select(SkipRow.frame_id).filter_by(learner_id=learner_id, key_id=caller.key_id)))
 
 
 def lease(
@@ -103,6 +108,8 @@ def undo(stores: Stores, loaded: Loaded, caller: Caller, frame_ids: Sequence[str
         if unknown := set(frame_ids) - unskipped - {id_ for id_, row in rows.items() if row.state != "erased"}:
             raise Conflict(f"These frames have no answer to undo: {', '.join(sorted(unknown))}. Leave them out.")
         answered = [row for row in rows.values() if row.state in frames.ANSWERED]
+        # Taking back a skip leaves the answer that someone else has given since, even for an admin.
+        answered = [row for row in answered if row.key_id == caller.key_id or row.frame_id not in unskipped]
         if others := [row.frame_id for row in answered if row.key_id != caller.key_id and caller.role != "admin"]:
             raise Forbidden(f"Someone else answered these frames: {', '.join(others)}. Ask an admin to undo them.")
         audits.take_back(edit.session, learner.id, [row.frame_id for row in answered])

@@ -18,7 +18,7 @@ from .loading import Loaded
 from .pooling import current_features
 from .shelf import Shelf, both_shelves
 from .stores import Stores
-from .tables import FrameRow, SkipRow
+from .tables import FrameRow
 
 MOST_GROUPS, FRAMES_A_GROUP = 20, 24
 EMBED_AT_MOST = 64
@@ -54,7 +54,7 @@ def lease_look_alikes(stores: Stores, loaded: Loaded, caller: Caller, frame_id: 
     near = grouping.look_alikes(loaded.unpack([copy.features]).embedding, sampled, _all_seen(loaded, sampled))
     with stores.sql.read() as session:
         taken = {frame_id, *session.scalars(select(FrameRow.frame_id).where(queries.leased_now(learner.id)))}
-        taken.update(session.scalars(select(SkipRow.frame_id).filter_by(learner_id=learner.id, key_id=caller.key_id)))
+        taken |= queries.skipped_by(session, learner.id, caller)
     is_close = {ids[row]: close for row, close in near.items() if ids[row] not in taken}
     leased = queries.lease(stores, loaded, caller, dict.fromkeys(list(is_close)[:count], LOOK_ALIKE_WHY))
     return [LookAlike(**dict(query), close=is_close[query.frame_id]) for query in leased]

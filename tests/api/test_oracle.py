@@ -1,5 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from owlstream.bench.served import wait_for
 from support.calls import as_files, ok, refusal
 from support.pictures import shots
@@ -71,6 +73,18 @@ def test_an_answer_counts_once_and_a_batch_saves_all_or_nothing(learner):
     assert (learner.status()["label_revision"], learner.status()["pool_size"]) == (labelled["label_revision"], 1)
 
 
+def test_an_answer_still_counts_once_after_its_class_is_renamed_or_merged(learner):
+    answer = {"frame_id": learner.post(shots("gear", 1))[0]["id"], "label": "geer"}
+    examples = ok(learner.answer(answer))["examples"]
+    misspelt, cog = learner.classes()["geer"]["id"], ok(learner.http.post("classes", json={"name": "cog"}))["id"]
+    ok(learner.http.patch(f"classes/{misspelt}", json={"name": "gear"}))
+    assert ok(learner.answer(answer))["examples"] == examples
+    ok(learner.http.post(f"classes/{misspelt}/merge", json={"into": cog}))
+    assert ok(learner.answer(answer))["examples"] == examples and list(learner.classes()) == ["cog"]
+    ok(learner.http.patch(f"examples/{examples[0]['id']}", json={"label": "crate"}))
+    refusal(learner.answer(answer), 409)
+
+
 def test_labels_sent_at_once_each_get_their_own_revision(learner):
     frames = learner.post([image for kind in KINDS for image in shots(kind, 3)])
     with ThreadPoolExecutor(12) as threads:
@@ -91,6 +105,28 @@ def test_skip_hides_a_frame_from_that_labeler_only(learner):
     assert ok(ann.answer({"frame_id": id_, "action": "skip"})) == {"label_revision": 0, "examples": []}
     assert ann.ask(5) == []
     assert frame_ids(bob.ask(5)) == [id_]
+
+
+def test_an_admin_who_undoes_a_skip_leaves_the_label_given_since(learner):
+    id_ = learner.post(shots("gear", 1))[0]["id"]
+    ok(learner.answer({"frame_id": id_, "action": "skip"}))
+    ok(learner.as_role("labeler").answer({"frame_id": id_, "label": "gear"}))
+    for examples_left in (1, 0):  # the second time there is no skip, so the label is meant
+        ok(learner.http.post("oracle/undo", json={"frame_ids": [id_]}))
+        assert learner.status()["examples"] == examples_left
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_neither_a_query_nor_an_audit_brings_back_what_was_skipped_or_ignored(new_learner, preset):
+    learner, scene = new_learner(preset, audit_share=0.5), shots("tag", 1)
+    learner.teach("gear", shots("gear", 1))
+    ok(learner.answer({"frame_id": learner.post(scene)[0]["id"], "action": "ignore"}))
+    learner.post(scene * 20)
+    skipped = [frame["id"] for frame in learner.post(shots("wedge", 12)) if frame["pool"] == "added"]
+    ok(learner.answer(*({"frame_id": id_, "action": "skip"} for id_ in skipped)))
+    learner.post(shots("crate", 6), ref="new")
+    queries = learner.ask(20)
+    assert len(queries) > 2 and {query["ref"] for query in queries} == {"new"}
 
 
 def test_junk_and_ignore_reach_look_alikes_and_can_be_undone(learner):

@@ -144,3 +144,13 @@ def test_junk_in_the_warm_up_does_not_become_the_norm(learner):
     assert_junk_is_rejected(learner)
     assert share(learner, shots("crate", 10, 1, "lens cap"), verdict="rejected") == 1
     assert share(learner, shots("wedge", 20), verdict="rejected") == 0
+
+
+@pytest.mark.parametrize("count", [20, 1])
+def test_no_kind_of_query_displaces_another(learner, count):
+    teach_all(learner, [(kind, image) for kind in KINDS for image in shots(kind, 20)])
+    post_all(learner, [*(image for kind in (*KINDS, "crate", "wedge") for image in shots(kind, 60, seed=1)), black()])
+    learner.settle()
+    reasons = [query["why"] for _ in range(20 // count) for query in learner.ask(count)]
+    kinds = ("least like anything", "gate rejected", "spot check")
+    assert len(reasons) == 20 and [sum(kind in why for why in reasons) for kind in kinds] == [1, 1, 1]

@@ -54,6 +54,18 @@ def test_no_label_is_lost_while_versions_change(new_learner):
     refusal(learner.http.post("models/99/activate"), 404)
 
 
+def test_a_frame_that_only_its_lease_kept_is_asked_again_under_a_new_version(new_learner):
+    learner = new_learner(pool_size=1, audit_share=0, **QUICK)
+    teach_two_kinds(learner)
+    learner.post(shots("capsule", 1))
+    chosen = [query["frame_id"] for query in learner.ask(1)]
+    learner.post(shots("wedge", 12))
+    assert chosen != [frame["id"] for frame in learner.items("pool")]
+    ok(learner.http.post("oracle/release", json={"frame_ids": chosen}))
+    ok(learner.http.post(f"models/{learner.train()['model_version']}/activate"))
+    assert chosen[0] in [query["frame_id"] for query in learner.ask(5)]
+
+
 def test_the_paper_preset_runs_the_whole_loop(one_machine):
     learner = Learner.create(one_machine, "paper", buffer_size=24, **QUICK)
     for side in SIDES:

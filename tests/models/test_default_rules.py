@@ -122,10 +122,11 @@ def test_queries_reach_every_cluster_before_repeating_one():
     assert labels[pick_by_coverage(judge_of(answers([])), pool, pool[:1], 1)[0].row] == 1, "a lease covers its cluster"
 
 
-def test_a_class_of_one_frame_in_500_is_asked_within_20_queries():
+@pytest.mark.parametrize("asked_before", [0, 30])
+def test_a_class_of_one_frame_in_500_is_asked_within_20_queries(asked_before):
     labels = [0, 1, 2] * 166 + [9]
-    picks = pick_by_coverage(judge_of(answers([0, 1, 2] * 10)), features(labels), features([]), 20)
-    assert 9 in [labels[pick.row] for pick in picks]
+    picks = pick_by_coverage(judge_of(answers([0, 1, 2] * 10)), features(labels), features([]), 20, asked_before)
+    assert 9 in [labels[pick.row] for pick in picks[:17]], "the last three give way to rejects and an audit"
 
 
 def test_a_still_scene_is_asked_about_once():
