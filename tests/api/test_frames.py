@@ -37,6 +37,7 @@ def test_bad_files_do_not_hurt_their_batch(learner):
     assert "256 files" in refusal(learner.http.post("frames", files=as_files([b"x"] * 257)), 413)
     assert "64 MiB" in refusal(learner.http.post("frames", content=bytes(64 * 2**20 + 1)), 413)
     assert "crop" in refusal(learner.http.post("frames?crop=0.5,0,0.2,1", content=good[0]), 422)
+    assert "crop" in refusal(learner.http.post("frames?crop=0,0,640,480", files=as_files(good[:2])), 422)
     assert "query" in refusal(learner.http.post("frames", data={"source": "door"}, files=as_files(good[:1])), 422)
     assert "no learner 'nobody'" in refusal(learner.root.post("/v1/learners/nobody/frames", content=good[0]), 404)
     assert learner.status()["pool_size"] == 20
