@@ -5,12 +5,17 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from owlstream.bench.faults.site import frozen
 from owlstream.bench.served import Served, family, wait_for
+from owlstream.contract.errors import Unavailable
 from owlstream.service.reporting import REVOKED_SECONDS
-from owlstream.store.stores import connect_redis
+from owlstream.store.calibrating import recalibrate
+from owlstream.store.loading import Loader
+from owlstream.store.settings import Settings
+from owlstream.store.stores import Stores, connect_redis
 from support.calls import Learner, as_files, ok, refusal
 from support.pictures import shots
 from support.servers import SMALL, Postgres, RedisServer
@@ -80,6 +85,18 @@ def test_without_redis_frames_are_judged_and_queries_answered(site):
     finally:
         redis.process.send_signal(signal.SIGCONT)
     assert query["frame_id"] not in [again["frame_id"] for again in learner.ask(10)]
+
+
+def test_a_request_to_recalibrate_is_not_taken_as_done_without_redis(site):
+    served, redis = site[0].served, site[2]
+    stores = Stores.open(Settings(database_url=served.settings["database_url"], redis_url=redis.url))
+    learner, loader = Learner.create(served), Loader(stores.sql)
+    learner.teach("gear", shots("gear", 50))
+    recalibrate(stores, loader.load(learner.name))
+    ok(learner.http.patch("sources/door", json={"recalibrate": True}))
+    with frozen([psutil.Process(redis.process.pid)]), pytest.raises(Unavailable, match="recalibrated"):
+        recalibrate(stores, loader.load(learner.name))
+    assert learner.status()["busy"]
 
 
 def test_a_worker_that_a_full_redis_ends_exits_as_failed(tmp_path):

@@ -176,6 +176,15 @@ def test_a_frame_is_spooled_when_the_network_stalls(connect, relay, tmp_path, mo
         assert client.send(picture(1)) is None and client.spool.count() == 1
 
 
+def test_a_stall_while_catching_up_does_not_hold_back_the_answer(connect, relay, tmp_path, monkeypatch):
+    relay.faults += [(503, {}), None, "stall"]
+    with connect(spool=Spool(tmp_path)) as client:
+        assert client.send(picture(1)) is None
+    monkeypatch.setattr("owlstream.client.calls.SPOOL_AFTER_SECONDS", 10)
+    with connect(spool=Spool(tmp_path), timeout=3600) as client:
+        assert client.send(picture(2)).pool == "added" and client.spool.count() == 1
+
+
 def test_a_full_spool_drops_its_oldest(connect, learner, relay, tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (30, 100, 100, 3), np.uint8)
     relay.down = True

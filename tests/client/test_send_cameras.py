@@ -64,6 +64,14 @@ def test_a_slow_reader_gets_the_newest_frame(kind):
     assert number_in(to_bytes(newest.image)) == 12 and newest.passed_over >= 12
 
 
+@pytest.mark.parametrize("variant", ["algorithm=SHA-512-256", 'qop="auth-int"'])
+def test_a_kind_of_digest_that_is_not_supported_is_named(variant):
+    with Camera(Web) as camera:
+        camera.challenge = lambda *_: f'Digest realm="camera", nonce="once", {variant}'
+        with pytest.raises(CameraError, match="Set it to MD5"), live(camera.url("http", "snapshot")) as captures:
+            next(captures)
+
+
 def test_frames_are_dropped_while_the_service_is_slow(send, learner, relay):
     with Camera(Web) as camera:
         camera.until = 0

@@ -9,7 +9,10 @@ from support.cameras import HttpHandler, Loopback
 
 
 class Relay(Loopback):
-    """Each of `faults` spoils one request: "lose the answer", or a status with its headers. `seen` lists them all."""
+    """Each of `faults` spoils one request: "stall", "lose the answer", or a status with its headers.
+
+    `seen` lists them all.
+    """
 
     def __init__(self, served):
         super().__init__(_Forward)
@@ -28,6 +31,8 @@ class _Forward(HttpHandler):
         if isinstance(fault, tuple):
             self.begin(*fault)
             return
+        if fault == "stall":
+            relay.open.clear()
         relay.open.wait()
         request = {"headers": dict(self.headers), "content": body, "timeout": 120}
         with suppress(httpx.TransportError), relay.upstream.stream(self.command, self.path, **request) as answer:
