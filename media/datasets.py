@@ -1,18 +1,19 @@
 """Labelled images from class folders, a CSV, Parquet or a Label Studio export."""
 
 import logging
-import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..contract.errors import InvalidInput, naming_file_errors
 from ..contract.values import without_controls
+from . import layouts
 from .class_folders import read_class_folders
-from .entries import SPLITS, TRAIN, Entry, Row, Skipped, split_named
+from .entries import TRAIN, Entry, Row, Skipped, split_named
 from .label_studio import read_label_studio
-from .listings import located
+from .listings import Mention, located
 from .locating import Locator, visible
+from .metadata import read_labels
 from .parquet import ParquetReader
 from .spreadsheets import read_csv
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 EVERY_SPLIT = "all"
 _CSV = (".csv", ".tsv", ".txt")
 _KINDS = "Give a folder of class folders, a .csv, Parquet files, or a Label Studio .json."
+_STRAY = "It is beside the split folders, not in one."
 
 
 @dataclass(frozen=True)
@@ -60,64 +62,58 @@ def open_dataset(
     def is_wanted(split: str) -> bool:
         return split in wanted or EVERY_SPLIT in wanted
 
-    locator = Locator(images or (path if path.is_dir() else path.parent))
-    rows: list[Row] = []
     with naming_file_errors("read"):
-        tables = {path: None} if path.is_file() else _tables_in(path)
-        parquet = ParquetReader(locator, label_field)
-        for table, split in tables.items():
-            if table.suffix.lower() != ".parquet":
-                rows += _read_listing(table, locator, label_field)
-            elif split is None or is_wanted(split):
-                rows += parquet.rows(table, split)
-        rows += [] if tables else read_class_folders(path)
+        reader = _Reader(path, images, label_field)
+        read = [part for part, split in reader.parts.items() if split is None or is_wanted(split)]
+        rows = [*(row for part in read for row in reader.rows(part)), *reader.strays]
 
     chosen = [row for row in rows if is_wanted(row.split)]
-    found = {row.split for row in rows} | {split for split in tables.values() if split}
+    found = {row.split for row in rows} | {split for split in reader.parts.values() if split}
     others = sorted(split for split in found if not is_wanted(split))
     if missing := sorted(wanted - found - {EVERY_SPLIT}) if found else None:
         raise InvalidInput(f"{path} has no {missing[0]} images. Its splits are: {', '.join(sorted(found))}.")
     if not chosen:
-        raise InvalidInput(f"{path} is empty: it has no {'rows' if tables else 'files'}.")
+        raise InvalidInput(f"{path} is empty: it has no {'rows' if path.is_file() else 'pictures'}.")
     entries = [row for row in chosen if isinstance(row, Entry)]
     return Dataset(entries, [row for row in chosen if isinstance(row, Skipped)], others)
 
 
-def _read_listing(file: Path, locator: Locator, label_field: str | None) -> list[Row]:
-    if file.suffix.lower() == ".json":
-        return located(read_label_studio(file, label_field), locator)
-    if file.suffix.lower() in _CSV:
-        return located(read_csv(file, locator, label_field), locator)
-    advice = "Save it as `CSV UTF-8`." if file.suffix.lower() in (".xlsx", ".xls", ".ods") else _KINDS
-    raise InvalidInput(f"{file} is not a kind of data set that can be read. {advice}")
+class _Reader:
+    def __init__(self, path: Path, images: Path | None, label_field: str | None) -> None:
+        self._root, self._images, self._label_field = path, images, label_field
+        self._parquet = ParquetReader(Locator(images or (path if path.is_dir() else path.parent)), label_field)
+        self.strays: list[Skipped] = []
+        self.parts: dict[Path, str | None] = {path: None}
+        """Tables and folders, each with its split unless its rows tell that."""
+        if path.is_file():
+            return
+        if tables := layouts.parquet_in(path):
+            self.parts = tables
+        elif not layouts.listing_in(path, label_field):
+            self._root = layouts.unwrapped(path)
+            if splits := layouts.split_folders(self._root):
+                self.parts = {folder: split_named(folder.name) for folder in splits}
+                self.strays = [Skipped(entry.name, _STRAY) for entry in visible(self._root) if entry not in splits]
 
+    def rows(self, part: Path) -> Iterable[Row]:
+        split = self.parts[part]
+        table = part if part.is_file() else layouts.listing_in(part, self._label_field)
+        if table is None and self._label_field:
+            raise InvalidInput(f"{part} has no table in which to find `{self._label_field}`. Give the table itself.")
+        if table is None:
+            return read_class_folders(self._root, part, split or TRAIN)
+        if table.suffix.lower() == ".parquet":
+            return self._parquet.rows(table, split)
+        locator = Locator(self._images or table.parent)
+        rows = located(self._mentions(table, locator), locator)
+        return [replace(row, split=split) for row in rows] if split else rows
 
-def _tables_in(folder: Path) -> dict[Path, str | None]:
-    """The files that hold a folder's labels, each with the split that its name gives. None for class folders."""
-    entries = visible(folder)
-    inner = [entry for entry in entries if entry.is_dir()]
-    for_tables = [entry for entry in inner if entry.name.lower() in (*SPLITS, "data")]
-    nearby = entries + [entry for place in for_tables for entry in visible(place)]
-    if len(inner) - len(for_tables) > 1:
-        return {}
-    if parquet := _with_suffix(nearby, ".parquet"):
-        return {file: _split_in_name(file.relative_to(folder)) for file in parquet}
-    # One folder beside a table holds its pictures, and is no class.
-    listings = _with_suffix(entries, ".csv", ".tsv", ".json") if len(inner) <= 1 and not _is_split(inner) else []
-    if len(listings) > 1:
-        raise InvalidInput(f"{folder} has several tables: {', '.join(file.name for file in listings)}. Give one.")
-    return dict.fromkeys(listings)
-
-
-def _is_split(folders: list[Path]) -> bool:
-    return any(folder.name.lower() in SPLITS for folder in folders)
-
-
-def _with_suffix(entries: list[Path], *suffixes: str) -> list[Path]:
-    return [entry for entry in entries if entry.suffix.lower() in suffixes and entry.is_file()]
-
-
-def _split_in_name(file: Path) -> str | None:
-    words = re.split(r"[^a-z]+", file.as_posix().lower())
-    shard = re.match(r"(\w+)-\d{5}-of-\d{5}", file.name)
-    return split_named(shard[1]) if shard else next((SPLITS[word] for word in words if word in SPLITS), None)
+    def _mentions(self, file: Path, locator: Locator) -> Iterable[Mention | Skipped]:
+        if file.suffix.lower() == ".json":
+            return read_label_studio(file, self._label_field)
+        if file.suffix.lower() == ".jsonl":
+            return read_labels(file, self._label_field)
+        if file.suffix.lower() in _CSV:
+            return read_csv(file, locator, self._label_field)
+        advice = "Save it as `CSV UTF-8`." if file.suffix.lower() in (".xlsx", ".xls", ".ods") else _KINDS
+        raise InvalidInput(f"{file} is not a kind of data set that can be read. {advice}")

@@ -26,8 +26,8 @@ LABEL_COLUMNS = ("label", "labels", "class", "class_name", "label_name", "catego
 TRAIN = "train"
 SPLITS = {
     **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
 
 
@@ -49,6 +49,7 @@ class Skipped:
 
 Row = Entry | Skipped
 NO_LABEL = "It has no label."
+SEVERAL_LABELS = "It has several labels. Keep one."
 
 
 def split_named(name: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from ..contract.errors import InvalidInput
 from ..contract.values import class_key
 from .entries import NO_LABEL, TRAIN, Entry, Row, Skipped
-from .locating import Locator, is_litter
+from .locating import Locator, is_litter, plain_path
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Mention:
     split: str = TRAIN
 
     def skipped(self, reason: str) -> Skipped:
-        return Skipped(f"{self.path} ({self.place})" if self.path else self.place, reason, self.split)
+        name = plain_path(self.path)
+        return Skipped(f"{name} ({self.place})" if name else self.place, reason, self.split)
 
 
 def read_text(file: Path) -> str:
@@ -53,6 +54,6 @@ def located(mentions: Iterable[Mention | Skipped], locator: Locator) -> list[Row
             reason = f"It is {first.label!r} in {first.place} and {other.label!r} in {other.place}. Keep one label."
             rows += [one.skipped(reason) for one in (first, *again)]
         else:
-            rows.append(Entry(first.path.replace("\\", "/"), first.label, file.read_bytes, first.details, split))
+            rows.append(Entry(plain_path(first.path), first.label, file.read_bytes, first.details, split))
             rows += [one.skipped(f"It repeats {first.place}.") for one in again]
     return rows

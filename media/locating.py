@@ -41,7 +41,7 @@ class Locator:
 
     def find(self, written: str) -> Path:
         """Letter case, Unicode form and the kind of slash do not matter. A URL is never fetched."""
-        path = _path_in_url(written) if _URL.match(written) else written.replace("\\", "/")
+        path = plain_path(written)
         if isfile(self._folder / path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return self._folder / path
         found = self._ending_like(path) or self._uploaded_as(path)
@@ -75,11 +75,14 @@ class Locator:
         return self._by_name.get(_loosely(PurePosixPath(path).name)) or self._by_name.get(_loosely(upload[1]), [])
 
 
-def _path_in_url(url: str) -> str:
+def plain_path(written: str) -> str:
+    """With forward slashes. A URL loses its host and query, which may hold a password or a token."""
+    if not _URL.match(written):
+        return written.replace("\\", "/")
     try:
-        parts = urlsplit(url)
-    except ValueError as error:
-        raise InvalidInput(f"This is not a URL ({error}).") from error
+        parts = urlsplit(written)
+    except ValueError:
+        return ""
     local = parse_qs(parts.query).get("d")  # Label Studio's local storage
     return ("/" + local[0].lstrip("/") if local else unquote(parts.path)).replace("\\", "/")
 
@@ -89,5 +92,5 @@ def _parts(path: str) -> tuple[str, ...]:
 
 
 def _loosely(name: str) -> str:
-    """Without the spaces and signs that an upload changes or drops."""
-    return re.sub(r"[^\w.-]|_", "", unicodedata.normalize("NFC", name)).casefold()
+    """As an upload leaves it: Django turns spaces into underscores, and drops other signs."""
+    return re.sub(r"[^\w.-]", "", unicodedata.normalize("NFC", name).replace(" ", "_")).casefold()

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..contract.errors import InvalidInput
-from .entries import IMAGE_COLUMNS, LABEL_COLUMNS, Columns, Skipped, columns_among
+from .entries import IMAGE_COLUMNS, LABEL_COLUMNS, SEVERAL_LABELS, Columns, Skipped, columns_among
 from .listings import Mention, read_text
 from .locating import Locator
 
@@ -41,6 +41,8 @@ def read_csv(file: Path, locator: Locator, label_field: str | None) -> Iterator[
                 list(csv.reader(record, reader.dialect, strict=True))  # or an unclosed quote would swallow rows
             if "".join(cells[len(header) :]).strip():
                 yield mention.skipped(f"It has more cells than the header. Quote any that holds {delimiter!r}.")
+            elif label.startswith('{"choices"'):  # as Label Studio writes them
+                yield mention.skipped(SEVERAL_LABELS)
             elif _FAILED_FORMULA.fullmatch(label):
                 yield mention.skipped(f"Its label is a formula's error, {label}. Mend that cell.")
             elif "".join(cells).strip() and (path, label) != (columns.image, columns.label):

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ..contract.oracle import Example
 from . import parquet, spreadsheets
-from .class_folders import METADATA, folder_name
+from .class_folders import folder_name
 from .decode import media_type
 from .entries import ID_COLUMN
+from .metadata import METADATA
 
 Pictured = tuple[Example, bytes]
 """An example and its stored copy."""

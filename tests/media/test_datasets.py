@@ -74,6 +74,69 @@ def test_train_can_be_a_class(tmp_path):
     assert labels(tmp_path) == ["car", "train", "train"]
 
 
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        (["flowers/daisy/a.jpg", "flowers/rose/b.jpg", "flowers/README.md"], "flowers could be a class"),
+        (["archive/flowers/daisy/a.jpg", "archive/flowers/rose/b.jpg"], "flowers could be a class"),
+        (["train/train/daisy/a.jpg", "train/train/rose/b.jpg", "test/test/c.jpg"], "train/train could be a class"),
+        (["seg_train/sea/a.jpg", "seg_test/sea/b.jpg", "seg_pred/c.jpg"], "seg_train look like splits"),
+        (["train_images/a.jpg", "test_images/b.jpg", "train.csv"], "train_images look like splits"),
+    ],
+)
+def test_a_folder_that_holds_classes_or_a_split_is_not_taken_for_a_class(tmp_path, files, named):
+    write(tmp_path, *files)
+    with pytest.raises(InvalidInput, match=named):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "files", [["gear/a.jpg", "gear/day 1/b.jpg", "gear/day 2/c.jpg"], ["test tube/a.jpg", "toy train/b.jpg"]]
+)
+def test_classes_that_only_resemble_those_are_read(tmp_path, files):
+    write(tmp_path, *files)
+    assert labels(tmp_path) == [file.partition("/")[0] for file in files]
+
+
+@pytest.mark.parametrize("inside", ["", "train"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("metadata.csv", "file_name,category\nimages/a.jpg,gear\n./images/b.jpg,crate\nimages/c.jpg,\n"),
+        (
+            "metadata.jsonl",
+            '{"file_name": "images/a.jpg", "category": "gear"}\n{"file_name": "./images/b.jpg", "category": "crate"}\n'
+            '{"file_name": "images/c.jpg", "category": null}\n',
+        ),
+    ],
+)
+def test_an_image_folder_takes_its_labels_from_its_metadata(tmp_path, inside, name, text):
+    write(tmp_path / inside, "images/a.jpg", "images/b.jpg", "images/c.jpg")
+    (tmp_path / inside / name).write_text(text)
+    if inside:
+        write(tmp_path, "test/d.jpg", "test/unlabelled.csv")
+    assert labels(tmp_path) == ["gear", "crate"]
+    assert [file.reason for file in open_dataset(tmp_path).skipped] == ["It has no label."]
+    (tmp_path / inside / name).write_text(text.replace("category", "part"))
+    assert labels(tmp_path, label_field="part") == ["gear", "crate"]
+    with pytest.raises(InvalidInput, match="--label-field"):
+        open_dataset(tmp_path)
+
+
+def test_a_label_field_is_never_passed_over(tmp_path):
+    write(tmp_path, "gear/a.jpg", "crate/b.jpg")
+    with pytest.raises(InvalidInput, match="no table"):
+        open_dataset(tmp_path, label_field="part")
+
+
+def test_a_downloaded_repository_has_a_folder_for_its_configuration(tmp_path):
+    write(tmp_path, "README.md", "plain_text/.keep")
+    for split in ("train", "dev"):
+        table = pyarrow.Table.from_pylist([{"image": {"bytes": b"x", "path": None}, "file_name": "a", "label": split}])
+        pyarrow.parquet.write_table(table, tmp_path / f"plain_text/{split}.parquet")
+    assert (labels(tmp_path), open_dataset(tmp_path).other_splits) == (["train"], ["val"])
+
+
 def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
     write(tmp_path, "elsewhere/a.jpg", "photos/gear/b.jpg")
     for name, target in {"more": "elsewhere", "up": "photos", "lost.jpg": "nowhere"}.items():

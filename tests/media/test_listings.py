@@ -89,7 +89,7 @@ def test_each_doubtful_row_is_skipped_with_its_line(read):
     assert found == [(FILES[0], "apple")]
     causes = ["repeats line 2", "more cells", "no such file", "could be", "'cog' in line 8", "'gear'", "no label"]
     for line, (row, cause) in enumerate(zip(rows[1:], causes, strict=True), 3):
-        assert cause in skipped[f"{row.split(',')[0]} (line {line})"]
+        assert cause in skipped[f"{row.split(',')[0]} (line {line})".replace("\\", "/")]
 
 
 def test_a_formula_s_error_is_no_class_and_a_class_is_no_header(read):
@@ -132,6 +132,23 @@ def task(number, image, *annotations):
 def test_label_studio_pictures_are_found_on_disk(read, image):
     assert read([task(1, image, annotation("nuts"))]) == ([(FILES[1], "nuts")], {})
     assert read([{"id": 1, "image": image, "choice": "nuts", "annotator": 1}]) == ([(FILES[1], "nuts")], {})
+
+
+def test_an_upload_is_not_matched_to_a_file_with_its_underscores_elsewhere(read, tmp_path):
+    (tmp_path / "pics/img_11_1.jpg").write_text("another")
+    assert read([task(1, "/data/upload/3/8a1b2c3d-img_1_11.jpg", annotation("nuts"))])[0] == []
+
+
+def test_several_choices_in_a_csv_are_no_class(read):
+    found, skipped = read(f'image,choice\n{FILES[0]},apple\n{FILES[2]},"{{""choices"": [""a"", ""b""]}}"\n')
+    assert found == [(FILES[0], "apple")] and "several labels" in skipped[f"{FILES[2]} (line 3)"]
+
+
+@pytest.mark.parametrize("url", ["https://bob:SECRET@nas/{}?sig=SECRET", "https://bob:SECRET@[nas/{}"])
+def test_a_url_s_password_is_neither_shown_nor_stored(read, tmp_path, url):
+    read(f"path,label\n{url.format(FILES[2])},nuts\n{url.format('missing.jpg')},nuts\n")
+    dataset = open_dataset(tmp_path / "labels.csv")
+    assert len(rows := dataset.entries + dataset.skipped) == 2 and "SECRET" not in repr(rows)
 
 
 def test_label_studio_takes_only_what_people_agreed_on(read):

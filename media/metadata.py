@@ -1,0 +1,37 @@
+"""Hugging Face's `metadata.jsonl`, which describes the pictures beside it."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..contract.errors import InvalidInput
+from .entries import SEVERAL_LABELS, Columns, Skipped
+from .listings import Mention, read_text
+
+METADATA = "metadata.jsonl"
+
+
+def read_metadata(file: Path) -> dict[str, dict[str, Any]]:
+    """By `file_name`. Empty if there is no such file."""
+    return {path: row for _, path, row in _lines(file)} if file.is_file() else {}
+
+
+def read_labels(file: Path, label_field: str | None) -> Iterator[Mention | Skipped]:
+    lines = _lines(file)
+    columns = Columns.of(list(dict.fromkeys(name for *_, row in lines for name in row)), str(file), label_field)
+    for number, path, row in lines:
+        label = row.get(columns.label)
+        text = "" if label is None else str(label)
+        mention = Mention(f"line {number}", path, text, columns.details_in(row), columns.split_in(row))
+        yield mention.skipped(SEVERAL_LABELS) if isinstance(label, list | dict) else mention
+
+
+def _lines(file: Path) -> list[tuple[int, str, dict[str, Any]]]:
+    try:
+        rows = [
+            (number, json.loads(line)) for number, line in enumerate(read_text(file).split("\n"), 1) if line.strip()
+        ]
+        return [(number, str(row["file_name"]), row) for number, row in rows]
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InvalidInput(f"Each line of {file} must be a JSON object with a `file_name` ({error}).") from error
