@@ -88,7 +88,7 @@ def send(
         if not _run_together([send_files, *endless], run.stop):
             raise typer.Exit(0 if endless else INTERRUPTED)
     failed = any(sender.tally[failure] for sender in senders for failure in ("invalid", "unreadable", "not pooled"))
-    if failed or (spool and spool.evicted):
+    if failed or (spool and (spool.evicted or spool.refused)):
         raise typer.Exit(1)
 
 
@@ -157,6 +157,7 @@ def _summarise(senders: list[Sender], spool: Spool | None) -> None:
     tally = sum((sender.tally for sender in senders), Counter[str]())
     if spool:
         tally += Counter({"still in the spool": spool.count(), "dropped from the full spool": spool.evicted})
+        tally += Counter({"refused from the spool": spool.refused})
     if tally:
         warn(", ".join(f"{number} {outcome}" for outcome, number in tally.items()) + ".")
 

@@ -221,11 +221,13 @@ class Calls:
         with spool.turn() as is_ours:
             while is_ours and sent < most and (oldest := await self._wire.work(partial(spool.oldest, self.learner))):
                 number, parcel = oldest
-                with suppress(InvalidInput, TooLarge):  # it will never be taken, and must not block the rest
+                try:
                     if (await self._deliver(parcel, most_retries, **options)).pool == "unavailable":
                         raise TryLater("The service cannot pool frames now, so the spool keeps them.")
+                    sent += 1
+                except (InvalidInput, TooLarge):  # it will never be taken, and must not block the rest
+                    spool.refused += 1
                 await self._wire.work(partial(spool.remove, number))
-                sent += 1
         return sent
 
 

@@ -18,7 +18,7 @@ from ..contract.frames import Frame, Judgement
 from ..contract.values import Box
 from ..media import web_camera
 from ..media.addresses import WEB_SCHEMES, CameraUrl, Webcam
-from ..media.capture import CameraError, Capture
+from ..media.capture import CameraError, Capture, NotOpened
 from ..media.decode import WHOLE, cropped
 from ..media.files import captures_in, is_unfinished, name_of
 from ..media.locating import walk
@@ -60,6 +60,8 @@ class Sender:
         self._camera, self._client, self._run = camera, client, run
         self._captures, self._due, self._patient = 0, 0.0, run.patient
         self._troubles: dict[str, str] = {}
+        self._delivered: set[tuple[str | None, datetime | None, str]] = set()
+        """Of the watched file in hand, which starts again after an outage."""
         self.tally = Counter[str]()
         """Frames by verdict, and those `spooled`, `dropped` or `not pooled`; files `skipped` or `unreadable`."""
 
@@ -115,17 +117,20 @@ class Sender:
         while True:
             try:
                 for version in watched.ready():
-                    file, name = folder / version.path, name_of(Path(version.path))
-                    if not os.access(file, os.R_OK):  # opening it to us will not make it a new version
-                        self._trouble(name, f"{name} cannot be read, and waits until it can.")
+                    try:
+                        self._send_file(folder / version.path, name_of(Path(version.path)), version.modified_at)
+                    except NotOpened as error:
+                        self._trouble(f"/{version.path}", f"{error} It waits until it can be.")
                         continue
-                    self._send_file(file, name, version.modified_at)
                     watched.mark_sent(version)
+                    self._delivered.clear()
                     self._wait(0)
             except Unavailable as error:
                 self._bear("service", error, "The files wait in their folder.")
             except (FileNotFoundError, NotADirectoryError):
                 pass  # a folder went away during the look
+            except OSError as error:  # such as a share that has dropped
+                self._trouble("folder", f"{name_of(folder)} cannot be read: {error.strerror}. Trying again.")
             self._wait(watched.pause)
 
     def _ledger_of(self, folder: Path) -> Path:
@@ -156,6 +161,8 @@ class Sender:
                 self._due = time.monotonic() + 1 / rate if rate and is_picture else 0
                 self._send(capture)
         except CameraError as error:
+            if self._camera.watch and isinstance(error, NotOpened):
+                raise
             self.tally["unreadable"] += 1
             self._run.note(str(error))
             return True
@@ -165,8 +172,10 @@ class Sender:
         return found
 
     def _send(self, capture: Capture) -> None:
-        for source, crop in self._camera.crops.items():
-            frame = self._post(capture, source, crop)
+        parts = {source: (capture.ref, capture.captured_at, source) for source in self._camera.crops}
+        waiting = [source for source, part in parts.items() if part not in self._delivered]
+        for source in waiting:
+            frame = self._post(capture, source, self._camera.crops[source])
             if frame is None:
                 self._trouble("service", "The service is not answering. Frames wait in the spool.")
             elif isinstance(frame, Refused) or frame.pool != "unavailable":
@@ -179,7 +188,9 @@ class Sender:
             self.tally[frame.verdict if frame else "spooled"] += 1
             if frame:
                 self._run.show(frame)
-        self._captures, self._patient = self._captures + 1, True
+            if self._camera.watch:
+                self._delivered.add(parts[source])
+        self._captures, self._patient = self._captures + bool(waiting), True
 
     def _post(self, capture: Capture, source: str, crop: Box | None) -> Frame | Refused | None:
         image = capture.image

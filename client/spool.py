@@ -47,6 +47,8 @@ class Spool:
         self._sending = threading.Lock()
         self.evicted = 0
         """The frames that this object has dropped to stay within its bound."""
+        self.refused = 0
+        """Those that the service would never take, such as a damaged picture."""
         with self._transaction() as database:
             database.executescript(_SCHEMA)
 

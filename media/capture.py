@@ -15,6 +15,10 @@ class CameraError(OwlstreamError):
     """A camera or a file cannot be read. The message never holds a URL, which may hold a password."""
 
 
+class NotOpened(CameraError):
+    """The fault is not in the file, so a later try may read it."""
+
+
 @dataclass(frozen=True)
 class Capture:
     image: bytes | Image.Image

@@ -7,8 +7,9 @@ from typing import Literal
 
 from PIL import Image
 
+from ..contract.errors import InvalidInput
 from ..contract.values import without_controls
-from .capture import CameraError, Capture
+from .capture import Capture, NotOpened
 from .decode import FORMATS
 
 # By name, because FFmpeg finds a video in almost anything, even a text file.
@@ -55,8 +56,10 @@ def captures_in(file: Path, name: str, video_rate: float, taken_at: datetime | N
         if kind == "picture":
             yield Capture(file.read_bytes(), taken_at, name)
     except OSError as error:
-        raise CameraError(f"{name} cannot be read: {error.strerror}.") from error
+        raise NotOpened(f"{name} cannot be read: {error.strerror}.") from error
     if kind == "video":
-        from .video import recorded
-
+        try:
+            from .video import recorded
+        except InvalidInput as error:  # PyAV is missing, which is no reason to leave the pictures unsent
+            raise NotOpened(f"{name} cannot be read. {error}") from error
         yield from recorded(file, name, video_rate)

@@ -13,7 +13,7 @@ from PIL import Image
 from ..contract.errors import InvalidInput
 from .addresses import CameraUrl, Webcam
 from .backlog import Backlog, Piece
-from .capture import CAMERA_TIMEOUT, CameraError, Capture
+from .capture import CAMERA_TIMEOUT, CameraError, Capture, NotOpened
 
 try:
     import av
@@ -40,6 +40,7 @@ def recorded(file: Path, name: str, rate: float) -> Iterator[Capture]:
             except av.InvalidDataError:
                 damaged += 1
                 continue
+            damaged += packet.is_corrupt
             for frame in frames:
                 first = first or _Clock(frame, stream)
                 seconds = first.seconds_to(frame)
@@ -91,7 +92,8 @@ def _explained(shown: object) -> Iterator[None]:
     except av.HTTPUnauthorizedError:
         raise CameraError(f"{shown} refused the user name and password.") from None
     except av.FFmpegError as error:
-        raise CameraError(f"{shown} cannot be read: {error.strerror}.") from None
+        kind = NotOpened if isinstance(error, OSError) else CameraError
+        raise kind(f"{shown} cannot be read: {error.strerror}.") from None
 
 
 def _video_in(container: InputContainer, shown: object) -> VideoStream:

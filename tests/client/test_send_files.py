@@ -1,13 +1,18 @@
 import io
 import os
+import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import partial
 
+import av
 import pytest
 from PIL import Image
 
 from owlstream.bench.served import Served, free_port
 from owlstream.client import Client, Spool, Unavailable
+from owlstream.client.cameras import Camera
+from owlstream.client.sending import Run, Sender
 from owlstream.media.capture import CameraError
 from owlstream.media.files import captures_in
 from owlstream.media.watching import WatchedFolder
@@ -98,6 +103,17 @@ def test_a_video_that_is_cut_short_is_reported(tmp_path):
         list(captures_in(video, "a.mp4", video_rate=1))
 
 
+def test_a_video_that_is_cut_inside_a_frame_is_reported_after_the_frames_before(tmp_path):
+    video = write_video(tmp_path / "a.avi", 50, "mpeg4")
+    with av.open(video) as container:
+        packet = next(packet for packet in container.demux() if packet.dts >= 24 and packet.is_keyframe)
+    video.write_bytes(video.read_bytes()[: packet.pos + packet.size * 3 // 4])
+    captures = captures_in(video, "a.avi", video_rate=1)
+    assert next(captures).ref == "a.avi#t=0.000"
+    with pytest.raises(CameraError, match="cut short"):
+        list(captures)
+
+
 def test_a_watched_folder_survives_a_slow_writer_an_outage_and_a_restart(send, learner, relay, tmp_path):
     slow, first, second, third = shots("gear", 4)
     (tmp_path / "slow.jpg").write_bytes(slow[: len(slow) // 2])
@@ -118,6 +134,40 @@ def test_a_watched_folder_survives_a_slow_writer_an_outage_and_a_restart(send, l
     frames = learner.items("frames")
     assert sorted(frame["ref"] for frame in frames) == ["first.jpg", "first.jpg", "later/second.jpg", "slow.jpg"]
     assert all(frame["captured_at"] < frame["received_at"] for frame in frames)
+
+
+def watch(folder, client, count, note, monkeypatch):
+    """In this process, and with no wait for a file to settle."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / ".state"))
+    monkeypatch.setattr("owlstream.client.sending.WatchedFolder", partial(WatchedFolder, patience=0))
+    Sender(
+        Camera("a", folder, client.learner, {"a": None}, watch=True), client, Run(print, note, count=count)
+    ).send_all()
+
+
+def test_a_watched_video_goes_on_where_an_outage_stopped_it(learner, relay, tmp_path, monkeypatch):
+    write_video(tmp_path / "a.mp4", 35)
+    relay.faults += [None, None, (503, {})]
+    with Client(relay.url, learner.served.key, learner.name, retries=0) as client:
+        watch(tmp_path, client, 4, print, monkeypatch)
+    assert sorted(frame["ref"] for frame in learner.items("frames")) == [f"a.mp4#t={at}.000" for at in range(4)]
+
+
+def test_a_watched_file_that_cannot_be_opened_waits_and_holds_up_no_other(learner, tmp_path, monkeypatch):
+    os.utime(write_video(tmp_path / "a.mp4", 3), (1, 1))
+    picture(7).save(tmp_path / "b.png")
+    with learner.served.client(learner.name) as client, monkeypatch.context() as without_pyav:
+        without_pyav.setitem(sys.modules, "av", None)
+        without_pyav.delitem(sys.modules, "owlstream.media.video", raising=False)
+        watch(tmp_path, client, 2, lambda _: without_pyav.undo(), monkeypatch)
+    assert [frame["ref"] for frame in learner.items("frames")] == ["a.mp4#t=0.000", "b.png"]
+
+
+def test_a_spooled_file_that_the_service_refuses_fails_the_command(send, tmp_path):
+    (damaged := tmp_path / "a.jpg").write_bytes(b"damaged")
+    picture(0).save(good := tmp_path / "b.png")
+    send(damaged, "--spool", tmp_path / "spool", url=f"http://127.0.0.1:{free_port()}").ends()
+    assert "1 refused from the spool" in send(good, "--spool", tmp_path / "spool").ends(1).errors
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP", "TIFF", "WEBP"])
