@@ -28,6 +28,8 @@ REJECT_TURN, AUDIT_TURN = 1, 2
 JUNK_OPINIONS = 2
 KERNEL_WIDTH = 0.35
 SURE_FRAME_WEIGHT = 0.1
+NEARER_DISMISSED_WEIGHT = 0.2
+"""Of a frame that is nearer to an `ignore` or `junk` answer than to any example."""
 CLASSIFIED_AT_ONCE = 500
 
 
@@ -64,13 +66,14 @@ def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int,
     open_ = wanted & (torch.maximum(dismissed, to_leased) < SAME_PICTURE)
 
     # In the head's space, likeness means the same class more often than it does between embeddings.
-    space, besides = judge.scorer.space, torch.cat([answers.features.embedding[answers.labels < 0], leased.embedding])
+    space, passed = judge.scorer.space, answers.features.embedding[answers.labels < 0]
     placed = space(pool.embedding)
-    points, others = functional.normalize(placed), functional.normalize(space(besides))
+    points = functional.normalize(placed)
     to_examples, probabilities, odds = map(
         torch.cat, zip(*(_classified(judge, part) for part in placed.split(CLASSIFIED_AT_ONCE)), strict=True)
     )
-    closest = torch.maximum(to_examples, nearest(points, others))
+    to_dismissed, to_held = (nearest(points, functional.normalize(space(some))) for some in (passed, leased.embedding))
+    closest = torch.stack([to_examples, to_dismissed, to_held]).amax(0)
     cosines = points @ points.T
     # On unit vectors d² = 2 − 2 cos, so this is a Gaussian kernel scaled by the median distance.
     width = KERNEL_WIDTH * max(1 - float(cosines[:: 1 + len(pool) // 256].median()), 1 - SAME_PICTURE)
@@ -78,12 +81,13 @@ def pick_by_coverage(judge: Judge, pool: Features, leased: Features, count: int,
     novel = odds > judge.calibration.scales.novelty_cut
     first, second = functional.pad(probabilities, (0, 2)).topk(2).values.T
     doubt = torch.where(novel, 1.0, 1 - (first - second))
+    promise = (SURE_FRAME_WEIGHT + doubt) * torch.where(to_dismissed > to_examples, NEARER_DISMISSED_WEIGHT, 1)
     gain = (kernel - covered).clamp_(min=0) @ wanted.float()
 
     picks, repeats_are_out = list[Pick](), False
     while len(picks) < count and open_.any():
         farthest = (asked_before + len(picks) + 1) % FARTHEST_ONE_IN == 0
-        worth = -covered if farthest else gain * (SURE_FRAME_WEIGHT + doubt)
+        worth = -covered if farthest else gain * promise
         row = int(worth.masked_fill(~open_, -torch.inf).argmax())
         # Picks rarely repeat an example, so the whole sample is compared with them only once one does.
         if not repeats_are_out and nearest(directions[row, None], answers.examples.directions) >= SAME_PICTURE:

@@ -19,6 +19,8 @@ BETWEEN_CLASSES = 0.03
 NEIGHBOURS, POOLED_FRAME_WEIGHT = 5, 0.2
 # The centre is pulled toward zero by this many frames, or one class's worth, or a lone class would be centred away.
 CENTRE_PSEUDO_COUNT = 5
+CROWDED = 3
+"""A class counts toward the centre with at most this many times the usual class's pooled frames."""
 BASELINE_FRAMES = 256
 
 
@@ -68,19 +70,33 @@ def fit_space(rule: str, embeddings: Tensor, labels: Tensor, unlabelled: Unlabel
     if rule == "paper":
         return Space(), estimate_prior(embeddings, labels, unlabelled.embeddings)
     directions, dimensions = functional.normalize(embeddings), embeddings.shape[1]
-    everything = torch.cat([directions, functional.normalize(unlabelled.embeddings)])
-    classes = max(len(labels.unique()), 1)
-    centre = everything.sum(0) / (len(everything) + max(CENTRE_PSEUDO_COUNT, len(everything) / classes))
+    pooled, sums = functional.normalize(unlabelled.embeddings), class_sums(directions, labels)[2]
+    weights, classes = _against_crowding(pooled, sums), max(len(sums), 1)
+    count = len(directions) + float(weights.sum())
+    centre = (directions.sum(0) + weights @ pooled) / (count + max(CENTRE_PSEUDO_COUNT, count / classes))
     whitening = _whitening(directions, labels, unlabelled)
-    unrelated = torch.cat([class_sums(directions, labels)[2], unlabelled.embeddings[:BASELINE_FRAMES]])
-    space = Space(centre, whitening, _mean_cosine(Space(centre, whitening)(unrelated)) if classes > 1 else None)
+    unrelated = Space(centre, whitening)(torch.cat([sums, pooled[:BASELINE_FRAMES]]))
+    baseline = _mean_cosine(unrelated, torch.cat([torch.ones(len(sums)), weights[:BASELINE_FRAMES]]))
+    space = Space(centre, whitening, baseline if classes > 1 else None)
     return space, Prior.splitting(torch.zeros(dimensions), 1 / dimensions, noise_share=0.5)
 
 
-def _mean_cosine(points: Tensor) -> Tensor:
-    """Between different unit rows [N, D]."""
-    count = len(points)
-    return (points.sum(0).square().sum() - count) / (count * (count - 1))
+def _against_crowding(pooled: Tensor, sums: Tensor) -> Tensor:
+    """Weights [M] for pooled frames [M, D], by the nearest of the classes' sums [K, D].
+
+    A class that fills the pool would otherwise become the centre, where it has no direction and seems novel.
+    """
+    if not len(sums):
+        return torch.ones(len(pooled))
+    nearest = (pooled @ functional.normalize(sums).T).argmax(1)
+    crowds = nearest.bincount(minlength=len(sums))
+    return ((CROWDED * crowds.median() + 1) / crowds[nearest]).clamp(max=1)
+
+
+def _mean_cosine(points: Tensor, weights: Tensor) -> Tensor:
+    """Between different unit rows [N, D], with weights [N]."""
+    to_themselves = weights.square().sum()
+    return ((weights @ points).square().sum() - to_themselves) / (weights.sum().square() - to_themselves)
 
 
 def _whitening(directions: Tensor, labels: Tensor, unlabelled: Unlabelled) -> Tensor | None:

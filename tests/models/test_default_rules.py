@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from owlstream.models import calibration
-from owlstream.models.answers import Answers
+from owlstream.models.answers import IGNORED, Answers
 from owlstream.models.auditing import estimate, is_sampled
 from owlstream.models.buffer import balanced_and_diverse
 from owlstream.models.calibration import Calibration, calibrate
@@ -61,6 +61,11 @@ def test_known_and_new_classes_are_told_apart_with_any_counts(counts):
     assert {(found.verdict, found.novelty >= 0.5) for found in judge.judge(features([9, 10, 11]), NAMES)} == {
         ("novel", True)
     }
+
+
+def test_a_class_that_fills_the_pool_is_not_centred_away():
+    judge = judge_of(answers(range(8)), pool=[0] * 200)
+    assert {found.class_id for found in judge.judge(features([0] * 20), NAMES)} == {0}
 
 
 def test_one_correction_decides_its_own_picture_against_a_large_class():
@@ -127,6 +132,13 @@ def test_a_class_of_one_frame_in_500_is_asked_within_20_queries(asked_before):
     labels = [0, 1, 2] * 166 + [9]
     picks = pick_by_coverage(judge_of(answers([0, 1, 2] * 10)), features(labels), features([]), 20, asked_before)
     assert 9 in [labels[pick.row] for pick in picks[:17]], "the last three give way to rejects and an audit"
+
+
+def test_a_new_kind_is_asked_about_before_a_commoner_one_that_was_ignored():
+    taught = answers([0, 0, 1, 1, IGNORED], features([0, 0, 1, 1, 5], noise=1))
+    judge, labels = Judge.of(judge_of(taught.examples).calibration, taught), [5] * 60 + [6] * 20
+    (first,) = pick_by_coverage(judge, features(labels, noise=1), features([]), 1)
+    assert labels[first.row] == 6
 
 
 def test_a_still_scene_is_asked_about_once():
