@@ -80,9 +80,9 @@ def check_worker(settings: Settings, require_cuda: bool) -> None:
         refuse_newer(revision_of(session.connection()))
     sql.engine.dispose()
     if require_cuda:
-        import torch
+        from ..models.engine import best_device
 
-        if not torch.cuda.is_available():
+        if best_device().type != "cuda":
             raise InvalidInput("This worker needs CUDA and found none. Give it a GPU, or drop --require-cuda.")
 
 

@@ -1,9 +1,12 @@
 """Turns pictures into features. This one is eager PyTorch: the reference on a CPU, and in mixed precision on a GPU."""
 
 import hashlib
+import logging
+import re
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from functools import cache
 
 import numpy as np
 import torch
@@ -16,11 +19,25 @@ from .features import GATE_LAYERS, Features
 from .measuring import Measuring, Powers
 from .portions import Portions
 
+logger = logging.getLogger(__name__)
 BATCH_SIZE, GPU_BATCH_SIZE = 16, 128
 
 
+@cache
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """PyTorch calls a GPU available even if its build has no code for one so old."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if not runs_on(built_for := torch.cuda.get_arch_list(), torch.cuda.get_device_capability()):
+        logger.warning("The GPU is not used: this PyTorch is built for %s. Install one for it.", ", ".join(built_for))
+        return torch.device("cpu")
+    return torch.device("cuda")
+
+
+def runs_on(built_for: Sequence[str], capability: tuple[int, int]) -> bool:
+    """`built_for` has names such as sm_75 and compute_120. AMD's are different, and are taken on trust."""
+    numbers = [int(found[1]) for name in built_for if (found := re.match(r"(?:sm|compute)_(\d+)", name))]
+    return min(numbers, default=0) <= 10 * capability[0] + capability[1]
 
 
 def stack_pixels(pictures: Iterable[Picture], size: int) -> Tensor:

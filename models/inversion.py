@@ -51,10 +51,16 @@ def invert(
     count: int,
     recipe: Recipe,
     report: Callable[[float], None] = lambda done: None,
+    preferred: Tensor | None = None,
 ) -> Synthetic:
-    """`count` images spread evenly over the output layer's classes. Neither network is changed."""
-    classes, size = len(output.class_ids), encoder.spec.input_size
-    rows = torch.randperm(classes).repeat(count // classes + 1)[:count]
+    """`count` images spread evenly over the output layer's classes, or those of them that are `preferred` [K].
+
+    Neither network is changed.
+    """
+    class_ids, size = output.class_ids.cpu(), encoder.spec.input_size
+    shown = torch.isin(class_ids, class_ids if preferred is None else preferred)
+    choices = (shown | ~shown.any()).nonzero()[:, 0]
+    rows = choices[torch.randperm(len(choices))].repeat(count // len(choices) + 1)[:count]
     made, portions = [torch.empty(0, 3, size, size, dtype=torch.uint8)], Portions(recipe.batch_size)
     encoder.eval()
 
@@ -67,7 +73,7 @@ def invert(
 
     while sum(map(len, made)) < count:
         made.append(portions.fitted(next_batch))
-    return Synthetic(torch.cat(made), output.class_ids.cpu()[rows])
+    return Synthetic(torch.cat(made), class_ids[rows])
 
 
 def inversion_loss(encoder: Encoder, output: OutputLayer, images: Tensor, targets: Tensor, recipe: Recipe) -> Tensor:

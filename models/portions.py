@@ -1,5 +1,6 @@
 """Out of memory means a smaller batch, not a failed learner."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -7,6 +8,8 @@ from typing import TypeVar
 import torch
 
 Result = TypeVar("Result")
+# The driver and NVIDIA's libraries allocate for themselves, and their failures are plain errors.
+_SHORTAGE = re.compile(r"CUDA error: out of memory|CUBLAS_STATUS_ALLOC_FAILED|DEVICE_ALLOCATION_FAILED")
 
 
 @dataclass
@@ -19,7 +22,7 @@ class Portions:
         while True:
             try:
                 return attempt(self.size)
-            except torch.OutOfMemoryError:
-                if self.size == 1:
+            except RuntimeError as error:
+                if self.size == 1 or not (isinstance(error, torch.OutOfMemoryError) or _SHORTAGE.search(str(error))):
                     raise
                 self.size //= 2

@@ -86,7 +86,7 @@ def train(task: Task) -> tuple[Candidate | None, Comparison]:
     stand_ins = given.stand_ins(embeddings) if given else StandIns.none(engine.dimensions)
     unpictured = stand_ins.labels[~torch.isin(stand_ins.labels, learnable.labels)]
     output = CosineLayer.at_class_means(*stand_ins.beside(embeddings, learnable.labels)).to(task.device)
-    synthetic = _synthesise(task, engine, _to_invert(output, unpictured), budget)
+    synthetic = _synthesise(task, engine, output, unpictured, budget)
     try:
         model = _train_step(task, engine, output, _lesson(task, engine, buffer, images, synthetic, budget))
     except Diverged:
@@ -131,15 +131,8 @@ def _select_buffer(task: Task, engine: Engine, learnable: Answers) -> Answers:
     return present[highest_scoring(task.rules.buffer, torch.cat(powers), thumbnail_rows(thumbnails), newest, size)]
 
 
-def _to_invert(at_means: OutputLayer, unpictured: Tensor) -> OutputLayer:
+def _synthesise(task: Task, engine: Engine, at_means: OutputLayer, unpictured: Tensor, budget: Budget) -> Synthetic:
     """Where some classes [K] have no real picture, all synthetic ones are of those."""
-    unseen = torch.isin(at_means.class_ids.cpu(), unpictured)
-    if not unseen.any():
-        return at_means
-    return CosineLayer(at_means.weight.detach()[unseen], at_means.bias.detach()[unseen], at_means.class_ids[unseen])
-
-
-def _synthesise(task: Task, engine: Engine, at_means: OutputLayer, budget: Budget) -> Synthetic:
     settings, output = task.settings, at_means
     if task.rules.inversion == "paper" and task.serving.output:
         # A class that was merged or deleted since must not be rehearsed.
@@ -149,7 +142,7 @@ def _synthesise(task: Task, engine: Engine, at_means: OutputLayer, budget: Budge
     recipe = recipe_for(
         task.rules.inversion, settings.inversion_steps or budget.inversion_steps, budget.inversion_batch
     )
-    return invert(engine.encoder, output, count, recipe, partial(task.report, "inversion"))
+    return invert(engine.encoder, output, count, recipe, partial(task.report, "inversion"), unpictured)
 
 
 def _lesson(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import torch
 from sqlalchemy.orm import Session
 
 from ..contract.errors import NotFound, Unavailable
@@ -71,6 +72,7 @@ def _train_and_promote(stores: Stores, claim: Claim, report: Report) -> None:
         report,
     )
     candidate, comparison = in_spare_time(lambda: train(task))
+    torch.cuda.empty_cache()  # the API is about to load the new version, perhaps on the same GPU
     if candidate is None:
         return _finish(stores, claim, "declined", comparison.reason)
     report("promotion", 0)

@@ -3,6 +3,7 @@
 import itertools
 import random
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
@@ -12,10 +13,12 @@ from owlstream.bench.offline import OfflineLearner, Seen
 from owlstream.contract.settings import LearnerSettings
 from owlstream.models import finetune as finetuning
 from owlstream.models.encoder import pretrained_encoder, untrained_encoder
+from owlstream.models.engine import runs_on
 from owlstream.models.finetune import Lesson, bowll_train_step, finetune
 from owlstream.models.inversion import Recipe, Synthetic, inversion_loss, invert
 from owlstream.models.model import Model
 from owlstream.models.output_layer import CosineLayer
+from owlstream.models.portions import Portions
 from support.pictures import shots
 from support.servers import SMALL
 
@@ -66,6 +69,31 @@ def test_the_papers_train_step_goes_on_in_smaller_portions():
 def test_inversion_makes_every_image_in_smaller_batches():
     made = invert(*networks(room=2), 7, Recipe(2, batch_size=8))
     assert len(made.images) == 7 and sorted(made.labels.bincount().tolist()) == [2, 2, 3]
+
+
+def test_a_lone_preferred_class_is_inverted_against_the_others():
+    encoder, output = networks()
+    made = [invert(encoder, output, 4, Recipe(20, 0.1, feature_weight=0), preferred=one) for one in torch.arange(3)]
+    assert [one.labels.unique().item() for one in made] == [0, 1, 2]
+    likelihoods = torch.stack([output(encoder(one.images / 255)).log_softmax(1).mean(0) for one in made])
+    assert likelihoods.argmax(0).tolist() == [0, 1, 2]
+
+
+def test_a_library_that_runs_out_of_memory_halves_the_batch_and_no_other_error_does():
+    def needs(message, size):
+        if size > 2:
+            raise RuntimeError(message)
+        return size
+
+    assert Portions(8).fitted(partial(needs, "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate")) == 2
+    with pytest.raises(RuntimeError, match="shapes"):
+        Portions(8).fitted(partial(needs, "The shapes differ"))
+
+
+def test_a_gpu_older_than_the_build_is_not_chosen():
+    built_for = ["sm_75", "sm_90a", "sm_100", "compute_120"]
+    assert [runs_on(built_for, capability) for capability in ((6, 1), (7, 5), (12, 1))] == [False, True, True]
+    assert runs_on(["gfx90a"], (9, 0))
 
 
 def test_no_room_for_one_frame_is_an_error():
