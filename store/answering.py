@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 
 from redis import RedisError
 from sqlalchemy.orm import Session
@@ -28,8 +29,10 @@ class Outdated(Exception):
 
 
 def kept_features(session: Session, loaded: Loaded, row_ids: Sequence[int], embed_at_most: int) -> dict[int, bytes]:
-    """Of unanswered frames in SQL, which a promotion does not embed again."""
+    """Of unanswered frames in SQL, which a promotion does not embed again, or not with the paper's statistics."""
     found = frames.features(session, row_ids, loaded.version.number)
+    if loaded.reads_all_layers:
+        found = dict(compress(found.items(), loaded.unpack(list(found.values())).input_power.isfinite().tolist()))
     images = frames.images(session, [id_ for id_ in row_ids if id_ not in found][:embed_at_most])
     return found | dict(zip(images, loaded.embed(list(images.values())), strict=True))
 

@@ -33,8 +33,8 @@ def draw(stores: Stores, loaded: Loaded, skipped: Collection[str], count: int) -
     """
     learner = loaded.learner
     shelf = Shelf(stores, learner, "audits")
-    ids = [id_ for id_ in shelf.ids(latest=CHOSEN_AMONG + count) if id_ not in skipped] if count else []
-    latest = shelf.records(_unless_ignored(shelf, loaded, ids))
+    ids = _unless_ignored(shelf, loaded, [id_ for id_ in shelf.ids() if id_ not in skipped]) if count else []
+    latest = shelf.records(ids[-(CHOSEN_AMONG + count) :])
     if not latest:
         return {}
     drawn, taken = dict[str, Frame](), list[str]()
@@ -61,7 +61,8 @@ def _unless_ignored(shelf: Shelf, loaded: Loaded, ids: list[str]) -> list[str]:
         return ids
     features = current_features(shelf, loaded, ids, len(ids))
     alike = resembles_dismissed(loaded.unpack(list(features.values())).embedding, answers, ignored)
-    return list(compress(features, (~alike).tolist()))
+    wanted = set(compress(features, (~alike).tolist()))
+    return [id_ for id_ in ids if id_ in wanted]
 
 
 def mark(row: FrameRow, told: Frame) -> None:

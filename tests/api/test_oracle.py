@@ -124,9 +124,10 @@ def test_neither_a_query_nor_an_audit_brings_back_what_was_skipped_or_ignored(ne
     learner.post(scene * 20)
     skipped = [frame["id"] for frame in learner.post(shots("wedge", 12)) if frame["pool"] == "added"]
     ok(learner.answer(*({"frame_id": id_, "action": "skip"} for id_ in skipped)))
-    learner.post(shots("crate", 6), ref="new")
+    learner.post(shots("crate", 20), ref="new")
+    learner.post(scene * 100)
     queries = learner.ask(20)
-    assert len(queries) > 2 and {query["ref"] for query in queries} == {"new"}
+    assert {query["ref"] for query in queries} == {"new"} and any(query["audit"] for query in queries)
 
 
 def test_junk_and_ignore_reach_look_alikes_and_can_be_undone(learner):
