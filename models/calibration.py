@@ -14,14 +14,15 @@ from torch import Tensor
 from .answers import Answers
 from .folds import with_look_alikes
 from .gate import Gate
+from .gaussians import Gaussians
 from .model import Given
 from .pcoc import Prior
-from .scales import Scales, fit_scales
+from .scales import Scales, fit_scales, novelty_cut
 from .scoring import Scorer
 from .space import Space, Unlabelled, fit_space
-from .stand_ins import PseudoExamples, StandIns
+from .stand_ins import USUAL_CUT, PseudoExamples, StandIns
 from .tensorfile import TensorFile, write_parts
-from .trial import Trial
+from .trial import Trial, novelty_odds
 
 MOST_SCORED = 1000
 """In one trial. Each is compared with every example, so scoring them all would take quadratic time."""
@@ -89,6 +90,26 @@ def try_on(
     return Trial(scores, torch.searchsorted(class_ids, examples.labels[scored]), new, shares)
 
 
+def cut_for_gaussians(examples: Answers, trained_through: int) -> float:
+    """The novelty cut that these examples' classes need where they are known by their Gaussians alone."""
+    untrained_on, odds = _untrained_on(examples, trained_through), [torch.empty(0)]
+    for hidden in with_look_alikes(examples):
+        rest, scored = examples[~hidden], examples[_evenly(hidden & untrained_on)]
+        if len(scored):
+            stand_ins = Gaussians.measured(rest.features.embedding, rest.labels).stand_ins(rest.features.embedding)
+            trial = try_on(scored, torch.ones_like(scored.held_out), "default", stand_ins=stand_ins)
+            odds.append(trial.odds_when_known())
+    return novelty_cut(known, _share(~untrained_on)) if len(known := torch.cat(odds)) else USUAL_CUT
+
+
+def _untrained_on(examples: Answers, trained_through: int) -> Tensor:
+    return examples.held_out | (examples.added > trained_through)
+
+
+def _share(marked: Tensor) -> float:
+    return int(marked.sum()) / max(len(marked), 1)
+
+
 def calibrate(
     examples: Answers,
     unlabelled: Tensor,
@@ -106,11 +127,11 @@ def calibrate(
     stand_ins = given.stand_ins(real) if given else StandIns.none(real.shape[1])
     pool = Unlabelled(unlabelled)
     scorer = _fit(examples, rule, pool, stand_ins, learnt)
-    untrained_on = examples.held_out | (examples.added > trained_through)
+    untrained_on = _untrained_on(examples, trained_through)
     trials = [
         try_on(examples, hidden, rule, pool, stand_ins, learnt, _evenly(hidden & untrained_on))
         for hidden in with_look_alikes(examples)
     ]
-    trained = int((~untrained_on).sum()) / max(len(examples), 1)
-    scales = fit_scales(trials, scorer.space, stand_ins, len(unlabelled), trained)
+    pooled_odds = novelty_odds(*scorer.score(unlabelled[: MOST_SCORED if given else 0]))
+    scales = fit_scales(trials, scorer.space, stand_ins, pooled_odds, _share(~untrained_on))
     return Calibration(scorer.space, scorer.head.prior, scales, gate, scorer.given)

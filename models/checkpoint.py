@@ -12,6 +12,7 @@ from torch import Tensor
 from ..contract.checkpoints import ModelDetails
 from ..contract.errors import Conflict, InvalidInput, describe_invalid
 from .answers import Answers
+from .calibration import cut_for_gaussians
 from .classifier import ENOUGH_PICTURES, Classifier
 from .encoder import Encoder, encoder_with
 from .gaussians import Gaussians
@@ -32,7 +33,9 @@ class Checkpoint:
     class_names: Sequence[str]
 
     @classmethod
-    def of_learner(cls, model: Model, examples: Answers, unlabelled: Tensor, names: Mapping[int, str]) -> "Checkpoint":
+    def of_learner(
+        cls, model: Model, examples: Answers, trained_through: int, unlabelled: Tensor, names: Mapping[int, str]
+    ) -> "Checkpoint":
         """Its classes as Gaussians, so that no picture leaves with them. unlabelled [M, D] is a sample of the pool."""
         embeddings, real = examples.features.embedding, torch.cat([examples.features.embedding, unlabelled])
         stand_ins = model.given.stand_ins(real) if model.given else StandIns.none(real.shape[1])
@@ -47,9 +50,10 @@ class Checkpoint:
             raise Conflict(f"A checkpoint needs two classes, and this version knows {len(class_ids)}. Add examples.")
         weights = torch.where(torch.arange(len(points)) < len(embeddings), 1.0, stand_ins.weight)[:, None]
         means = class_sums(weights * points, places)[2] / class_sums(weights, places)[2]
-        gaussians = replace(
-            Gaussians.measured(points, places), means=means, most_lift=torch.tensor(stand_ins.most_lift)
-        )
+        cuts = [cut_for_gaussians(examples, trained_through)] if len(examples) else []
+        cuts += [stand_ins.least_cut] if model.given else []
+        lift, cut = torch.tensor(stand_ins.most_lift), torch.tensor(max(cuts))
+        gaussians = replace(Gaussians.measured(points, places), means=means, most_lift=lift, least_cut=cut)
         return cls(Model(model.encoder, given=gaussians, prior=model.prior), [names[id_] for id_ in class_ids.tolist()])
 
     def to_bytes(self) -> bytes:
@@ -129,5 +133,6 @@ def _pretrained(file: TensorFile, details: ModelDetails) -> Checkpoint:
         if min(map(float, scalars)) <= 0:
             raise InvalidInput(f"The checkpoint's prior has a value that is not positive. {_MAKE_AGAIN}")
         prior = Prior(tensor("prior.mean", dimensions), *scalars)
-    gaussians = Gaussians(torch.arange(classes), means, spread, tensor("gaussians.most_lift").clamp(0, 1))
+    lift, cut = tensor("gaussians.most_lift").clamp(0, 1), tensor("gaussians.least_cut")
+    gaussians = Gaussians(torch.arange(classes), means, spread, lift, cut)
     return Checkpoint(Model(encoder, given=gaussians, prior=prior), details.classes)

@@ -58,7 +58,9 @@ class Classifier:
         logits = ASSUMED_COSINE * length * functional.normalize(rows) @ rows.T
         inverse = torch.linalg.pinv(leaning @ rows.T, rtol=1e-4, hermitian=True)
         means = centre + (logits - rows @ centre - self.biases) @ inverse @ leaning
-        return StandIns(means, self.class_ids, PSEUDO_COUNT, MOST_LIFT, LEEWAY, measured=len(real) >= ENOUGH_PICTURES)
+        return StandIns(
+            means, self.class_ids, PSEUDO_COUNT, MOST_LIFT, leeway=LEEWAY, measured=len(real) >= ENOUGH_PICTURES
+        )
 
     def carried(self, before: Tensor, after: Tensor) -> "Classifier":
         """To the encoder that turned before [N, D] into after [N, D]. The rows undo that drift, then apply."""

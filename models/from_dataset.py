@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -13,17 +13,21 @@ from ..contract.errors import InvalidInput, OwlstreamError
 from ..contract.values import Name, class_key
 from ..media.datasets import LabelledImage
 from ..media.decode import decode, decode_stored
+from .answers import Answers
 from .batches import Batch, augmented_batches, augmented_views
+from .calibration import cut_for_gaussians
 from .checkpoint import Checkpoint
 from .encoder import Encoder
 from .engine import stack_pixels
 from .episodes import EpisodeShape
+from .features import GATE_LAYERS, Features
 from .finetune import Diverged, later_layers, view_size
 from .gaussians import Gaussians
 from .meta import PRIOR_ALONE, LearntPcoc, fit_head, meta_train
 from .model import Model
 from .pcoc import Prior, estimate_prior
 from .pretrain import GaussianLayer, Schedule, embed, pretrain
+from .stand_ins import USUAL_CUT
 
 BATCH_SIZE = 32
 META_RATE_SHARE = 0.05
@@ -77,8 +81,16 @@ def make_checkpoint(encoder: Encoder, pictures: Pictures, plan: Plan, report: Re
         raise InvalidInput(
             "The training diverged: its loss stopped being a number. Lower the learning rate."
         ) from error
-    gaussians = Gaussians.measured(_embeddings(encoder, pictures, partial(report, "Class Gaussians")), pictures.labels)
+    gaussians = _gaussians(_embeddings(encoder, pictures, partial(report, "Class Gaussians")), pictures.labels)
     return Checkpoint(Model(encoder, given=gaussians, prior=prior), pictures.class_names)
+
+
+def _gaussians(embeddings: Tensor, labels: Tensor) -> Gaussians:
+    """The encoder has trained on these pictures, so they can show that the usual cut is too strict, but no more."""
+    rows = [(row, label, row, True, 0) for row, label in enumerate(labels.tolist())]
+    examples = Answers.of(Features.of(embeddings, torch.zeros(len(rows), GATE_LAYERS)), rows)
+    cut = max(cut_for_gaussians(examples, trained_through=0), USUAL_CUT)
+    return replace(Gaussians.measured(embeddings, labels), least_cut=torch.tensor(cut))
 
 
 def _sup_e(encoder: Encoder, pictures: Pictures, plan: Plan, report: Report) -> None:

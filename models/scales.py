@@ -26,8 +26,8 @@ CUT_FOR_UNLIKE_FRAMES, CUT_FOR_A_LONE_CLASS, CUT_FOR_ALIKE_FRAMES = -0.45, -0.75
 ALIKE_BASELINE = 0.33
 # The share of the examples' right answers that may be lost to the lift of classes that have only stand-ins.
 LIFT_COST = 0.22
-# A cut fitted to real examples alone would call many frames of a class that has only stand-ins novel.
-LEAST_CUT_FOR_GIVEN = -0.38
+# Beside guessed means, a frame is not novel if it fits this share as well as the pool's frames usually do.
+SHARE_OF_USUAL_FIT = 0.4
 # The cut for a plain classifier that has no yardstick yet for what is new.
 NEVER_NOVEL = 1e3
 
@@ -52,9 +52,11 @@ class Scales:
         return torch.sigmoid(self.novelty_slope * (odds - self.novelty_midpoint))
 
 
-def fit_scales(trials: Sequence[Trial], space: Space, stand_ins: StandIns, unlabelled: int, trained: float) -> Scales:
-    """`unlabelled` counts the pooled frames that the space was fitted with, and `trained` is the share of the examples
-    that the encoder has trained on."""
+def fit_scales(
+    trials: Sequence[Trial], space: Space, stand_ins: StandIns, pooled_odds: Tensor, trained: float
+) -> Scales:
+    """pooled_odds [M] are the pool's odds of novelty, and `trained` is the share of the examples that the encoder has
+    trained on."""
     scales = _assumed_scales(space)
     if trials:
         pooled = Trial.join(trials)
@@ -62,9 +64,15 @@ def fit_scales(trials: Sequence[Trial], space: Space, stand_ins: StandIns, unlab
     if not stand_ins.measured:
         scales = scales.cutting_at(NEVER_NOVEL)
     elif len(stand_ins.labels):
-        least = _blend(LEAST_CUT_FOR_GIVEN, LEAST_CUT_FOR_GIVEN + stand_ins.leeway, unlabelled)
-        scales = scales.cutting_at(max(scales.novelty_cut, least))
+        scales = scales.cutting_at(max(scales.novelty_cut, _least_cut(stand_ins, pooled_odds)))
     return scales
+
+
+def _least_cut(stand_ins: StandIns, pooled_odds: Tensor) -> float:
+    with_pool = stand_ins.least_cut
+    if stand_ins.leeway and len(pooled_odds):
+        with_pool = max(with_pool, SHARE_OF_USUAL_FIT * float(pooled_odds.median()))
+    return _blend(with_pool, stand_ins.least_cut + stand_ins.leeway, len(pooled_odds))
 
 
 def _fit_lift(trial: Trial, most: float) -> float:
@@ -91,7 +99,7 @@ def _fit_to_trial(trial: Trial, default: Scales, trained: float) -> Scales:
     known, unseen = trial.odds_when_known(), trial.odds_when_unseen()
     if not len(known):
         return default
-    cut = _novelty_cut(known, trained)
+    cut = novelty_cut(known, trained)
     if not len(unseen):
         return default.cutting_at(cut)
     count = min(len(known), len(unseen))
@@ -105,7 +113,8 @@ def _fit_to_trial(trial: Trial, default: Scales, trained: float) -> Scales:
     )
 
 
-def _novelty_cut(known: Tensor, trained: float) -> float:
+def novelty_cut(known: Tensor, trained: float) -> float:
+    """known [N]: the odds of novelty that hidden examples of known classes got."""
     edge = float(known.quantile(1 - FALSE_NOVELTY))
     return edge + abs(edge) * (CAUTION / len(known) ** 0.5 + CAUTION_ONCE_TRAINED * trained)
 

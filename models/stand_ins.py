@@ -11,6 +11,8 @@ from .space import Space
 
 Heirs = Mapping[int, int]
 """For each class that exists or was merged away, the class that holds it now. A deleted one is absent."""
+USUAL_CUT = -0.38
+"""The novelty cut for given classes whose own could not be measured."""
 
 
 def inherit(class_ids: Tensor, heirs: Heirs) -> tuple[Tensor, Tensor]:
@@ -58,8 +60,10 @@ class StandIns:
     most_lift: float = 0.0
     """A guessed mean fits its class's frames less well than a measured one, so calibration may add up to this to
     its score for each dimension."""
+    least_cut: float = USUAL_CUT
+    """A novelty cut fitted to real examples alone would call many frames of these classes novel."""
     leeway: float = 0.0
-    """Raises the novelty cut while no pooled frame shows what these classes look like."""
+    """Raises that while no pooled frame shows what these classes look like."""
     measured: bool = True
     """False while too few real pictures have been seen to give them even a scale."""
 

@@ -25,7 +25,7 @@ def checkpoint(stores: Stores, loader: Loader, serving: Loaded, number: int) -> 
             pool = Shelf(stores, serving.learner, "pool")
             pooled = list(pool.read("image", pool.at_random(EMBED_AT_MOST)).values())
     unlabelled = version.network.engine.measure_stored(pooled).embedding
-    return Checkpoint.of_learner(model, answers.examples, unlabelled, serving.names)
+    return Checkpoint.of_learner(model, answers.examples, version.trained_through, unlabelled, serving.names)
 
 
 def snapshot(stores: Stores, loader: Loader, serving: Loaded, number: int) -> Snapshot:

@@ -21,8 +21,8 @@ def test_a_plain_classifiers_classes_leave_as_gaussians_beside_the_labelled_ones
     names = {0: "apple", 1: "pear", 7: "plum", 8: "no example"}
 
     with pytest.raises(Conflict, match="fewer than 10 pictures"):
-        Checkpoint.of_learner(model, examples, pool[:0], names)
-    read = read_checkpoint(Checkpoint.of_learner(model, examples, pool, names).to_bytes(), {})
+        Checkpoint.of_learner(model, examples, 0, pool[:0], names)
+    read = read_checkpoint(Checkpoint.of_learner(model, examples, 0, pool, names).to_bytes(), {})
     assert read.class_names == ["apple", "pear", "plum"]
     assert (functional.normalize(read.model.given.means) @ directions.T).argmax(1).tolist() == [0, 1, 2]
     assert read.model.given.most_lift > 0

@@ -16,6 +16,7 @@ from owlstream.contract.settings import LearnerSettings
 from owlstream.media.datasets import LabelledImage
 from owlstream.models.answers import Answers
 from owlstream.models.calibration import calibrate
+from owlstream.models.checkpoint import Checkpoint
 from owlstream.models.classifier import Classifier
 from owlstream.models.drift import RIDGE, Drift
 from owlstream.models.encoder import untrained_encoder
@@ -24,6 +25,7 @@ from owlstream.models.features import Features
 from owlstream.models.from_dataset import Pictures, Plan
 from owlstream.models.gaussians import Gaussians
 from owlstream.models.judge import Judge
+from owlstream.models.model import Model
 from owlstream.models.pcoc import Prior, class_sums, condition
 from owlstream.models.stand_ins import PseudoExamples
 
@@ -70,6 +72,33 @@ def test_stand_ins_have_the_means_and_the_covariance_of_the_data():
         drawn = stand_ins.embeddings[stand_ins.labels == label]
         assert_close(drawn.mean(0), points[labels == label].mean(0), atol=1e-4, rtol=0)
         assert_close(drawn.T.cov(), torch.tensor([[4.0, 2.0], [2.0, 1.25]]), atol=0, rtol=0.2)
+
+
+def novel_share(given, embeddings, pool=None):
+    nothing = answers(embeddings[:0], OLD[:0])
+    judge = Judge.of(calibrate(nothing, embeddings[:0] if pool is None else pool, "default", 0, None, given), nothing)
+    return (judge.classify(embeddings)[1] > judge.calibration.scales.novelty_cut).float().mean()
+
+
+def scattered(labels, noise):
+    """In many more dimensions than there are pictures, as real embeddings are."""
+    means = torch.randn(16, 512, generator=torch.Generator().manual_seed(0))
+    return 1 + means[labels] + noise * torch.randn(len(labels), 512)
+
+
+@pytest.mark.parametrize(("each", "noise"), [(1, 0.6), (3, 0.6), (10, 0.6), (10, 2.5), (200, 4)])
+def test_a_checkpoint_calls_few_pictures_of_its_own_classes_novel_however_they_vary(each, noise):
+    labels, names = torch.arange(4).repeat(each), dict(enumerate("abcd"))
+    examples = answers(scattered(labels, noise), labels)
+    made = Checkpoint.of_learner(Model(untrained_encoder("conv4")), examples, 0, scattered(labels[:0], noise), names)
+    assert novel_share(made.model.given, scattered(torch.arange(4).repeat(50), noise)) <= 0.1
+    assert novel_share(made.model.given, scattered(NEW, noise)) >= 0.4
+
+
+def test_the_pool_shows_how_loosely_a_plain_classifier_s_classes_fit():
+    rows = scattered(torch.arange(8), 1) - scattered(torch.arange(8), 0).mean(0)
+    given = Classifier(torch.arange(8), rows, torch.zeros(8), rows)
+    assert novel_share(given, scattered(OLD, 4), pool=scattered(OLD, 4)) <= 0.1
 
 
 def test_pseudo_examples_condition_the_head_as_real_ones_would():
