@@ -143,6 +143,52 @@ def test_a_failed_answer_says_so_and_keeps_the_frame_and_what_was_typed(learner,
     assert console.frame() != second and state(learner, second) == "ignored"
 
 
+def test_an_answer_never_goes_to_the_frame_behind_one_that_was_lost(learner, open_console):
+    fill_pool(learner)
+    console = open_console("label")
+    lost, renewals = console.frame(), []
+    ok(learner.answer({"frame_id": lost, "action": "ignore"}))
+
+    def stall_the_second(route):
+        renewals.append(route)
+        if len(renewals) != 2:
+            route.continue_()
+
+    console.page.route("**/oracle/leases", stall_the_second)
+    with console.failing_requests():
+        console.page.evaluate("dispatchEvent(new Event('focus'))")
+        wait_for(lambda: console.page.wait_for_timeout(50) or len(renewals) > 1, "the others' renewal")
+        console.press("Enter")
+        console.shows("Nothing was saved")
+    assert console.frame() != lost and learner.items("examples", source="default") == []
+
+
+def test_a_frame_that_comes_just_as_the_queue_runs_dry_is_shown(learner, open_console):
+    console, posted = open_console("pool"), []
+
+    def post_after_the_first(route):
+        answer = route.fetch()
+        posted.extend(learner.post(shots("gear", 1)))
+        route.fulfill(response=answer)
+
+    console.page.route("**/oracle/queries", post_after_the_first, times=1)
+    console.follow("Label")
+    assert console.frame() == posted[0]["id"]
+
+
+def test_a_suggestion_does_not_bring_back_a_class_that_was_renamed(learner, open_console):
+    fill_pool(learner)
+    console = open_console("label")
+    first, suggested = console.frame(), console.options.first.locator("strong").inner_text()
+    ok(learner.http.patch(f"classes/{learner.classes()[suggested]['id']}", json={"name": "part"}))
+    console.press("Enter")
+    console.shows("Choose again")
+    assert console.frame() == first
+    console.press("Enter")
+    console.shows("labelled part")
+    assert suggested not in learner.classes()
+
+
 def test_a_tablet_labels_by_touch(learner, open_console):
     fill_pool(learner)
     console = open_console("label", viewport={"width": 768, "height": 1024}, has_touch=True, is_mobile=True)

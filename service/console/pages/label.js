@@ -11,6 +11,7 @@ import { TickGrid } from "../parts/tick-grid.js";
 import { LabelQueue, idsOf } from "./label-queue.js";
 
 const LOOK_AGAIN_SECONDS = 3;
+const LOST = "Nothing was saved: someone else had answered or removed a frame. It has left your queue.";
 const DONE = { junk: "marked as junk", ignore: "ignored", skip: "skipped" };
 
 export async function showLabel(main, visit) {
@@ -76,9 +77,9 @@ class LabelPage {
     };
     visit.keys({ ...this.#picker.shortcuts, ...keys }, this.#picker.startTyping);
     visit.every(LOOK_AGAIN_SECONDS, async () => {
-      if (queue.current || this.#busy) return;
+      if (this.#stage.dataset.frame || this.#busy) return;
       await queue.refill();
-      if (queue.current && !this.#busy) await this.#advance();
+      if (queue.current && !this.#isShown && !this.#busy) await this.#advance();
     });
     const keepLeases = async () => {
       if (this.#busy) return;
@@ -102,8 +103,27 @@ class LabelPage {
     this.main.ariaBusy = busy ? "true" : null;
   }
 
+  /** The queue moves in the background, as leases are lost and frames arrive. */
+  get #isShown() {
+    return this.queue.current?.frame_id === this.#stage.dataset.frame;
+  }
+
+  /** Posting its old name would make the class anew. */
+  async #isGone(label) {
+    const isNamed = ({ name }) => name === label;
+    return this.#classes.some(isNamed) && !(await this.api.all("/classes")).some(isNamed);
+  }
+
   async #answer(answer) {
     const { queue } = this;
+    if (await this.#isGone(answer.label)) {
+      await this.#advance();
+      return notify("Nothing was saved: that class has been renamed, merged or deleted. Choose again.");
+    }
+    if (!this.#isShown) {
+      if (this.#stage.dataset.frame) notify(LOST);
+      return this.#showLosses();
+    }
     if (!queue.current) return;
     const frames = this.#grid?.ticked ?? [queue.current];
     if (!frames.length) return notify("Tick at least one frame.");
@@ -112,10 +132,7 @@ class LabelPage {
     } catch (error) {
       if (!queue.dropLost(error, frames)) throw error;
       this.#showLosses();
-      throw new Problem(
-        error.status,
-        "Nothing was saved: someone else had answered or removed a frame. It has left your queue.",
-      );
+      throw new Problem(error.status, LOST);
     }
     this.#history.push({ frames, ...answer });
     queue.remove(frames);
@@ -145,11 +162,12 @@ class LabelPage {
 
   #showLosses() {
     const { queue } = this;
-    if (queue.current?.frame_id === this.#stage.dataset.frame) {
+    if (this.#isShown) {
       this.#grid?.remove(
         this.#grid.frames.filter((frame) => frame !== queue.current && !queue.lookAlikes.includes(frame)),
       );
     } else {
+      for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close(); // it asks about the lost frame
       queue.closeLookAlikes();
       this.#draw();
     }
@@ -181,6 +199,7 @@ class LabelPage {
       frame?.verdict === "novel" && frame.top.length > 0 && "It may be none of these. If so, type its name.",
     );
     if (frame) return this.#drawStage();
+    delete this.#stage.dataset.frame;
     this.#grid = null;
     this.main.focus({ preventScroll: true });
   }
