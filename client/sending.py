@@ -4,8 +4,8 @@ import hashlib
 import os
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Generator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -22,11 +22,13 @@ from ..media.capture import CameraError, Capture, NotOpened
 from ..media.decode import WHOLE, cropped
 from ..media.files import captures_in, is_unfinished, name_of
 from ..media.locating import walk
-from ..media.watching import WatchedFolder
+from ..media.watching import Version, WatchedFolder
 from .api import Client
 from .cameras import DEFAULT_RATE, Camera
 from .retries import pause
 
+Delivered = set[tuple[str | None, str]]
+"""The ref and the source of each frame of a file that the service has taken."""
 _NEEDS_A_PERSON = (Unauthenticated, Forbidden, NotFound)
 _NO_POOL = "The service judges frames but cannot pool them, since its Redis is down."
 
@@ -60,8 +62,6 @@ class Sender:
         self._camera, self._client, self._run = camera, client, run
         self._captures, self._due, self._patient = 0, 0.0, run.patient
         self._troubles: dict[str, str] = {}
-        self._delivered: set[tuple[str | None, datetime | None, str]] = set()
-        """Of the watched file in hand, which starts again after an outage."""
         self.tally = Counter[str]()
         """Frames by verdict, and those `spooled`, `dropped` or `not pooled`; files `skipped` or `unreadable`."""
 
@@ -114,24 +114,30 @@ class Sender:
         except OSError as error:
             raise InvalidInput(f"The list of sent files cannot be kept ({error}). Set XDG_STATE_HOME.") from error
         self._patient = True
+        unfinished: defaultdict[Version, Delivered] = defaultdict(set)  # a file starts again after an outage
         while True:
             try:
-                for version in watched.ready():
+                for version in self._ready_in(watched):
+                    file, name = folder / version.path, name_of(Path(version.path))
                     try:
-                        self._send_file(folder / version.path, name_of(Path(version.path)), version.modified_at)
+                        self._send_file(file, name, version.modified_at, unfinished[version])
                     except NotOpened as error:
-                        self._trouble(f"/{version.path}", f"{error} It waits until it can be.")
+                        self._trouble(str(file), f"{error} It waits until it can be.")
                         continue
                     watched.mark_sent(version)
-                    self._delivered.clear()
+                    del unfinished[version]
                     self._wait(0)
             except Unavailable as error:
                 self._bear("service", error, "The files wait in their folder.")
-            except (FileNotFoundError, NotADirectoryError):
-                pass  # a folder went away during the look
-            except OSError as error:  # such as a share that has dropped
-                self._trouble("folder", f"{name_of(folder)} cannot be read: {error.strerror}. Trying again.")
             self._wait(watched.pause)
+
+    def _ready_in(self, watched: WatchedFolder) -> Iterator[Version]:
+        try:
+            yield from watched.ready()
+        except (FileNotFoundError, NotADirectoryError):
+            pass  # a folder went away during the look
+        except OSError as error:  # such as a share that has dropped
+            self._trouble("folder", f"The folder cannot be read: {error.strerror}. Trying again.")
 
     def _ledger_of(self, folder: Path) -> Path:
         destination = (
@@ -151,7 +157,9 @@ class Sender:
         if not found:
             raise InvalidInput(f"{name_of(folder)} holds no picture or video. Add --watch to wait for some.")
 
-    def _send_file(self, file: Path, name: str, taken_at: datetime | None = None) -> bool:
+    def _send_file(
+        self, file: Path, name: str, taken_at: datetime | None = None, delivered: Delivered | None = None
+    ) -> bool:
         """False if it is neither a picture nor a video."""
         rate, found = self._camera.rate, False
         try:
@@ -159,7 +167,7 @@ class Sender:
                 found, is_picture = True, isinstance(capture.image, bytes)
                 self._wait(self._due - time.monotonic())
                 self._due = time.monotonic() + 1 / rate if rate and is_picture else 0
-                self._send(capture)
+                self._send(capture, delivered)
         except CameraError as error:
             if self._camera.watch and isinstance(error, NotOpened):
                 raise
@@ -171,9 +179,8 @@ class Sender:
             self._run.note(f"{name} is skipped: it is not a picture or a video.")
         return found
 
-    def _send(self, capture: Capture) -> None:
-        parts = {source: (capture.ref, capture.captured_at, source) for source in self._camera.crops}
-        waiting = [source for source, part in parts.items() if part not in self._delivered]
+    def _send(self, capture: Capture, delivered: Delivered | None = None) -> None:
+        waiting = [source for source in self._camera.crops if (capture.ref, source) not in (delivered or ())]
         for source in waiting:
             frame = self._post(capture, source, self._camera.crops[source])
             if frame is None:
@@ -188,8 +195,8 @@ class Sender:
             self.tally[frame.verdict if frame else "spooled"] += 1
             if frame:
                 self._run.show(frame)
-            if self._camera.watch:
-                self._delivered.add(parts[source])
+            if delivered is not None:
+                delivered.add((capture.ref, source))
         self._captures, self._patient = self._captures + bool(waiting), True
 
     def _post(self, capture: Capture, source: str, crop: Box | None) -> Frame | Refused | None:

@@ -1,6 +1,8 @@
 """The pictures and videos in files."""
 
+import hashlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -9,7 +11,7 @@ from PIL import Image
 
 from ..contract.errors import InvalidInput
 from ..contract.values import without_controls
-from .capture import Capture, NotOpened
+from .capture import CameraError, Capture, NotOpened
 from .decode import FORMATS
 
 # By name, because FFmpeg finds a video in almost anything, even a text file.
@@ -51,15 +53,31 @@ def name_of(file: Path) -> str:
 
 def captures_in(file: Path, name: str, video_rate: float, taken_at: datetime | None = None) -> Iterator[Capture]:
     """Nothing if the file is neither a picture nor a video."""
-    try:
+    with _opening(name):
         kind = kind_of(file)
         if kind == "picture":
             yield Capture(file.read_bytes(), taken_at, name)
+    if kind == "video":
+        yield from _video_frames(file, name, video_rate)
+
+
+def _video_frames(file: Path, name: str, rate: float) -> Iterator[Capture]:
+    try:
+        from .video import recorded
+    except InvalidInput as error:  # PyAV is missing, which is no reason to leave the pictures unsent
+        raise NotOpened(f"{name} cannot be read. {error}") from error
+    try:
+        yield from recorded(file, name, rate)
+    except CameraError:
+        if not file.is_fifo():  # FFmpeg has one error for a damaged file and for a failing disk
+            with _opening(name), file.open("rb") as opened:
+                hashlib.file_digest(opened, "sha256")
+        raise
+
+
+@contextmanager
+def _opening(name: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise NotOpened(f"{name} cannot be read: {error.strerror}.") from error
-    if kind == "video":
-        try:
-            from .video import recorded
-        except InvalidInput as error:  # PyAV is missing, which is no reason to leave the pictures unsent
-            raise NotOpened(f"{name} cannot be read. {error}") from error
-        yield from recorded(file, name, video_rate)

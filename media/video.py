@@ -13,7 +13,7 @@ from PIL import Image
 from ..contract.errors import InvalidInput
 from .addresses import CameraUrl, Webcam
 from .backlog import Backlog, Piece
-from .capture import CAMERA_TIMEOUT, CameraError, Capture, NotOpened
+from .capture import CAMERA_TIMEOUT, CameraError, Capture
 
 try:
     import av
@@ -92,8 +92,7 @@ def _explained(shown: object) -> Iterator[None]:
     except av.HTTPUnauthorizedError:
         raise CameraError(f"{shown} refused the user name and password.") from None
     except av.FFmpegError as error:
-        kind = NotOpened if isinstance(error, OSError) else CameraError
-        raise kind(f"{shown} cannot be read: {error.strerror}.") from None
+        raise CameraError(f"{shown} cannot be read: {error.strerror}.") from None
 
 
 def _video_in(container: InputContainer, shown: object) -> VideoStream:

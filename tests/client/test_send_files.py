@@ -136,13 +136,12 @@ def test_a_watched_folder_survives_a_slow_writer_an_outage_and_a_restart(send, l
     assert all(frame["captured_at"] < frame["received_at"] for frame in frames)
 
 
-def watch(folder, client, count, note, monkeypatch):
+def watch(folder, client, count, note, monkeypatch, show=print):
     """In this process, and with no wait for a file to settle."""
     monkeypatch.setenv("XDG_STATE_HOME", str(folder / ".state"))
     monkeypatch.setattr("owlstream.client.sending.WatchedFolder", partial(WatchedFolder, patience=0))
-    Sender(
-        Camera("a", folder, client.learner, {"a": None}, watch=True), client, Run(print, note, count=count)
-    ).send_all()
+    camera = Camera("a", folder, client.learner, {"a": None}, watch=True)
+    Sender(camera, client, Run(show, note, count=count)).send_all()
 
 
 def test_a_watched_video_goes_on_where_an_outage_stopped_it(learner, relay, tmp_path, monkeypatch):
@@ -161,6 +160,13 @@ def test_a_watched_file_that_cannot_be_opened_waits_and_holds_up_no_other(learne
         without_pyav.delitem(sys.modules, "owlstream.media.video", raising=False)
         watch(tmp_path, client, 2, lambda _: without_pyav.undo(), monkeypatch)
     assert [frame["ref"] for frame in learner.items("frames")] == ["a.mp4#t=0.000", "b.png"]
+
+
+def test_a_watch_whose_output_fails_does_not_post_its_file_again(learner, tmp_path, monkeypatch):
+    picture(7).save(tmp_path / "a.png")
+    with learner.served.client(learner.name) as client, pytest.raises(IsADirectoryError):
+        watch(tmp_path, client, 2, print, monkeypatch, show=lambda _: tmp_path.write_text("x"))
+    assert len(learner.items("frames")) == 1
 
 
 def test_a_spooled_file_that_the_service_refuses_fails_the_command(send, tmp_path):
