@@ -38,9 +38,11 @@ def _escaped(character: str) -> str:
     return "".join(f"%{byte:02X}" for byte in character.encode())
 
 
-def read_class_folders(root: Path, folder: Path, split: str) -> Iterator[Row]:
+def read_class_folders(root: Path, folder: Path, split: str, label_field: str | None) -> Iterator[Row]:
     """Those in `folder`, with each file named from `root`."""
     described = read_metadata(folder / METADATA)
+    if label_field and not any(label_field in row for row in described.values()):
+        raise InvalidInput(f"{folder} has no table with a column `{label_field}`. Give the table itself.")
     if not described:
         _refuse_wrapped(folder)
     # An exported picture that has been moved takes its new folder's class, and keeps its other details.
@@ -49,7 +51,7 @@ def read_class_folders(root: Path, folder: Path, split: str) -> Iterator[Row]:
     files = list(walk(folder))
     for file in sorted(files, key=lambda file: file.name) if exported else files:  # in the order of labelling
         path, name = file.relative_to(folder), file.relative_to(root).as_posix()
-        label = described.get(path.as_posix(), {}).get("label")
+        label = described.get(path.as_posix(), {}).get(label_field or "label")
         if label is None and len(path.parts) > 1:
             label = labels.get(path.parts[0]) or path.parts[0]
         if not file.is_file():

@@ -89,24 +89,26 @@ class _Reader:
             return
         if tables := layouts.parquet_in(path):
             self.parts = tables
-        elif not layouts.listing_in(path, label_field):
-            self._root = layouts.unwrapped(path)
-            if splits := layouts.split_folders(self._root):
-                self.parts = {folder: split_named(folder.name) for folder in splits}
-                self.strays = [Skipped(entry.name, _STRAY) for entry in visible(self._root) if entry not in splits]
+            return
+        self._root = layouts.unwrapped(path)
+        splits = [] if layouts.listing_in(self._root) else layouts.split_folders(self._root)
+        self.parts = {folder: split_named(folder.name) for folder in splits} or {self._root: None}
+        self.strays = [Skipped(entry.name, _STRAY) for entry in visible(self._root) if splits and entry not in splits]
 
     def rows(self, part: Path) -> Iterable[Row]:
         split = self.parts[part]
-        table = part if part.is_file() else layouts.listing_in(part, self._label_field)
-        if table is None and self._label_field:
-            raise InvalidInput(f"{part} has no table in which to find `{self._label_field}`. Give the table itself.")
-        if table is None:
-            return read_class_folders(self._root, part, split or TRAIN)
-        if table.suffix.lower() == ".parquet":
-            return self._parquet.rows(table, split)
+        if part.is_file():
+            return self._parquet.rows(part, split) if part.suffix.lower() == ".parquet" else self._listed(part)
+        if not (table := layouts.listing_in(part)):
+            return read_class_folders(self._root, part, split or TRAIN, self._label_field)
+        try:
+            return [replace(row, split=split or row.split) for row in self._listed(table)]
+        except InvalidInput as error:
+            raise InvalidInput(f"{error} To take the labels from folders instead, move that file away.") from error
+
+    def _listed(self, table: Path) -> list[Row]:
         locator = Locator(self._images or table.parent)
-        rows = located(self._mentions(table, locator), locator)
-        return [replace(row, split=split) for row in rows] if split else rows
+        return located(self._mentions(table, locator), locator)
 
     def _mentions(self, file: Path, locator: Locator) -> Iterable[Mention | Skipped]:
         if file.suffix.lower() == ".json":

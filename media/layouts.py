@@ -5,45 +5,46 @@ from collections import defaultdict
 from pathlib import Path
 
 from ..contract.errors import InvalidInput
-from .entries import ID_COLUMN, LABEL_COLUMNS, SPLITS, columns_among, split_named
+from .entries import ID_COLUMN, SPLITS, TRAIN, split_named
 from .locating import visible
 from .metadata import METADATA, read_metadata
 
+_LISTINGS = (".csv", ".tsv", ".json")
 _NOT_A_LETTER = re.compile(r"[^a-z]+")
 
 
 def parquet_in(folder: Path) -> dict[Path, str | None]:
     """Each file, with the split that its name gives."""
     inner = _folders_in(folder)
-    if sum(entry.name.lower() not in (*SPLITS, "data") for entry in inner) > 1:
+    places = [entry for entry in inner if entry.name.lower() in (*SPLITS, "data")]
+    if len(inner) - len(places) > 1:
         return {}
-    files = [file for place in (folder, *inner) for file in _with_suffix(place, ".parquet")]
+    if len(inner) == 1 and not _with_suffix(folder, *_LISTINGS):  # as a Hugging Face configuration's is
+        places = inner
+    files = [file for place in (folder, *places) for file in _with_suffix(place, ".parquet")]
     return {file: _split_in_name(file.relative_to(folder)) for file in files}
 
 
-def listing_in(folder: Path, label_field: str | None) -> Path | None:
+def listing_in(folder: Path) -> Path | None:
     """The table that holds the labels of a folder's pictures. One folder beside a table is no class."""
-    inner, rows = _folders_in(folder), read_metadata(folder / METADATA).values()
-    header = list({name for row in rows for name in row})
-    if ID_COLUMN in header:  # an export, whose folders may have been rearranged since
+    inner, described = _folders_in(folder), read_metadata(folder / METADATA).values()
+    is_export = any(ID_COLUMN in row for row in described)  # whose folders may have been rearranged since
+    if len(inner) > 1 or is_export or any(entry.name.lower() in SPLITS for entry in inner):
         return None
-    if header and (label_field or len(inner) <= 1 or columns_among(header, LABEL_COLUMNS)):
-        return folder / METADATA
-    if not label_field and (len(inner) > 1 or any(entry.name.lower() in SPLITS for entry in inner)):
-        return None
-    listings = _with_suffix(folder, ".csv", ".tsv", ".json")
+    listings = [folder / METADATA] if described else _with_suffix(folder, *_LISTINGS)
     if len(listings) > 1:
         raise InvalidInput(f"{folder} has several tables: {', '.join(file.name for file in listings)}. Give one.")
     return next(iter(listings), None)
 
 
 def unwrapped(root: Path) -> Path:
-    """Unzipping often leaves a folder around the splits, which is no class."""
+    """Unzipping often leaves a folder around the splits, or around a table and its pictures, which is no class."""
     folders = _folders_in(root)
-    if len(folders) != 1 or folders[0].name.lower() in SPLITS:
+    if len(folders) != 1 or folders[0].name.lower() in SPLITS or (root / METADATA).is_file() or listing_in(root):
         return root
     inner = unwrapped(folders[0])
-    return inner if any(map(_folders_in, split_folders(inner))) else root
+    has_labels = (inner / METADATA).is_file() or listing_in(inner)
+    return inner if has_labels or any(map(_folders_in, split_folders(inner))) else root
 
 
 def split_folders(root: Path) -> list[Path]:
@@ -73,7 +74,7 @@ def _refuse_other_names(folders: list[Path]) -> None:
         for split in filter(SPLITS.__contains__, words):
             by_rest[tuple(word for word in words if word != split)][SPLITS[split]] = folder
     for rest, splits in by_rest.items():
-        if rest and len(splits) > 1:
+        if rest and TRAIN in splits and len(splits) > 1:
             raise InvalidInput(
                 f"{' and '.join(map(str, splits.values()))} look like splits. Give the one to import, or the table "
                 "of its labels. If they are classes, list their pictures in a CSV."

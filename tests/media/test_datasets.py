@@ -91,7 +91,11 @@ def test_a_folder_that_holds_classes_or_a_split_is_not_taken_for_a_class(tmp_pat
 
 
 @pytest.mark.parametrize(
-    "files", [["gear/a.jpg", "gear/day 1/b.jpg", "gear/day 2/c.jpg"], ["test tube/a.jpg", "toy train/b.jpg"]]
+    "files",
+    [
+        ["gear/a.jpg", "gear/day 1/b.jpg", "gear/day 2/c.jpg"],
+        ["test ticket/a.jpg", "toy train/b.jpg", "valid ticket/c.jpg"],
+    ],
 )
 def test_classes_that_only_resemble_those_are_read(tmp_path, files):
     write(tmp_path, *files)
@@ -121,6 +125,27 @@ def test_an_image_folder_takes_its_labels_from_its_metadata(tmp_path, inside, na
     assert labels(tmp_path, label_field="part") == ["gear", "crate"]
     with pytest.raises(InvalidInput, match="--label-field"):
         open_dataset(tmp_path)
+
+
+def test_metadata_beside_class_folders_or_splits_hides_no_picture_and_no_split(tmp_path):
+    write(tmp_path, "train/gear/a.jpg", "train/crate/b.jpg", "train/crate/new.jpg", "test/gear/c.jpg")
+    for folder, listed in ((tmp_path, "test/gear/c.jpg"), (tmp_path / "train", "gear/a.jpg")):
+        (folder / "metadata.jsonl").write_text(json.dumps({"file_name": listed, "label": "cog"}))
+    assert labels(tmp_path) == ["crate", "crate", "cog"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.csv", "path,label\nimages/a.jpg,gear"),
+        ("metadata.jsonl", '{"file_name": "images/a.jpg", "image": "x", "label": "gear"}'),
+        ("metadata.jsonl", '{"file_name": "images/a.jpg", "owlstream_id": "x", "label": "gear"}'),
+    ],
+)
+def test_the_folder_around_a_table_is_no_class(tmp_path, name, text):
+    write(tmp_path, "unzipped/images/a.jpg")
+    (tmp_path / "unzipped" / name).write_text(text)
+    assert labels(tmp_path) == labels(tmp_path, label_field="label") == ["gear"]
 
 
 def test_a_label_field_is_never_passed_over(tmp_path):
