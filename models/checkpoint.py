@@ -16,10 +16,9 @@ from .calibration import cut_for_gaussians
 from .classifier import ENOUGH_PICTURES, Classifier
 from .encoder import Encoder, encoder_with
 from .gaussians import Gaussians
-from .model import Model
+from .model import Model, stand_ins_of
 from .output_layer import OutputLayer
 from .pcoc import Prior, class_sums
-from .stand_ins import StandIns
 from .tensorfile import TensorFile
 from .weights import listed, read_weights, spec_with
 
@@ -38,7 +37,7 @@ class Checkpoint:
     ) -> "Checkpoint":
         """Its classes as Gaussians, so that no picture leaves with them. unlabelled [M, D] is a sample of the pool."""
         embeddings, real = examples.features.embedding, torch.cat([examples.features.embedding, unlabelled])
-        stand_ins = model.given.stand_ins(real) if model.given else StandIns.none(real.shape[1])
+        stand_ins = stand_ins_of(model.given, real)
         if not stand_ins.measured:
             raise Conflict(
                 f"The classes of a plain classifier cannot be measured on fewer than {ENOUGH_PICTURES} pictures. "

@@ -11,10 +11,15 @@ from .encoder import Encoder, EncoderSpec, untrained_network
 from .gaussians import Gaussians
 from .output_layer import OutputLayer
 from .pcoc import Prior
-from .stand_ins import Heirs
+from .stand_ins import Heirs, StandIns
 from .tensorfile import TensorFile, write_parts
 
 Given = Gaussians | Classifier
+
+
+def stand_ins_of(given: Given | None, real: Tensor) -> StandIns:
+    """real [N, D] are embeddings of any of the learner's pictures."""
+    return given.stand_ins(real) if given else StandIns.none(real.shape[1])
 
 
 @dataclass(frozen=True)

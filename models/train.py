@@ -22,10 +22,9 @@ from .features import Features
 from .finetune import Diverged, Lesson, bowll_train_step, finetune, view_size
 from .inversion import Synthetic, invert, recipe_for
 from .likeness import thumbnail_rows
-from .model import Model
+from .model import Model, stand_ins_of
 from .output_layer import CosineLayer, OutputLayer
 from .presets import Rules
-from .stand_ins import StandIns
 
 BATCH_SIZE = 32
 # An example that the serving version has trained on is seen this often, and a new one that many times more.
@@ -83,7 +82,7 @@ def train(task: Task) -> tuple[Candidate | None, Comparison]:
     task.report("buffer", 0)
     buffer, images = _with_images(_select_buffer(task, engine, learnable), task.read)
     given, embeddings = task.serving.given, learnable.features.embedding
-    stand_ins = given.stand_ins(embeddings) if given else StandIns.none(engine.dimensions)
+    stand_ins = stand_ins_of(given, embeddings)
     unpictured = stand_ins.labels[~torch.isin(stand_ins.labels, learnable.labels)]
     output = CosineLayer.at_class_means(*stand_ins.beside(embeddings, learnable.labels)).to(task.device)
     synthetic = _synthesise(task, engine, output, unpictured, budget)

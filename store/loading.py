@@ -68,7 +68,8 @@ class Loaded:
     @cached_property
     def disagreements(self) -> list[Disagreement]:
         sharpness = self.judge.calibration.scales.sharpness
-        return list(disagreements(self.judge.answers.examples, self.learner.rules.head, sharpness))
+        given = self.version.network.model.inherited(self.heirs).given
+        return disagreements(self.judge.answers.examples, self.learner.rules.head, sharpness, given)
 
     def source(self, name: str) -> SourceSettings:
         return self.sources.get(name, _USUAL_SOURCE)

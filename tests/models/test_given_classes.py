@@ -27,6 +27,7 @@ from owlstream.models.gaussians import Gaussians
 from owlstream.models.judge import Judge
 from owlstream.models.model import Model
 from owlstream.models.pcoc import Prior, class_sums, condition
+from owlstream.models.review import disagreements
 from owlstream.models.stand_ins import PseudoExamples
 
 SIZE = 48
@@ -99,6 +100,12 @@ def test_the_pool_shows_how_loosely_a_plain_classifier_s_classes_fit():
     rows = scattered(torch.arange(8), 1) - scattered(torch.arange(8), 0).mean(0)
     given = Classifier(torch.arange(8), rows, torch.zeros(8), rows)
     assert novel_share(given, scattered(OLD, 4), pool=scattered(OLD, 4)) <= 0.1
+
+
+def test_a_wrong_label_is_traced_to_a_class_that_has_no_example():
+    shown, said = torch.tensor([0, 0, 1, 1, 5]), torch.tensor([0, 0, 1, 1, 1])
+    found = disagreements(answers(sample(shown), said), "default", 20, gaussians())
+    assert [(one.example_id, one.likelier_class_id) for one in found] == [(4, 5)]
 
 
 def test_pseudo_examples_condition_the_head_as_real_ones_would():
