@@ -15,7 +15,8 @@ from .answers import Answers
 from .folds import with_look_alikes
 from .gate import Gate
 from .gaussians import Gaussians
-from .model import Given
+from .likeness import without_copies
+from .model import Given, stand_ins_of
 from .pcoc import Prior
 from .scales import Scales, fit_scales, novelty_cut
 from .scoring import Scorer
@@ -123,8 +124,9 @@ def calibrate(
 
     `given` and `learnt` are the classes and the prior that came with a user's model.
     """
+    examples = without_copies(examples)
     real = torch.cat([examples.features.embedding, unlabelled])
-    stand_ins = given.stand_ins(real) if given else StandIns.none(real.shape[1])
+    stand_ins = stand_ins_of(given, real)
     pool = Unlabelled(unlabelled)
     scorer = _fit(examples, rule, pool, stand_ins, learnt)
     untrained_on = _untrained_on(examples, trained_through)
@@ -133,5 +135,5 @@ def calibrate(
         for hidden in with_look_alikes(examples)
     ]
     pooled_odds = novelty_odds(*scorer.score(unlabelled[: MOST_SCORED if given else 0]))
-    scales = fit_scales(trials, scorer.space, stand_ins, pooled_odds, _share(~untrained_on))
+    scales = fit_scales(trials, scorer, stand_ins, pooled_odds, _share(~untrained_on))
     return Calibration(scorer.space, scorer.head.prior, scales, gate, scorer.given)

@@ -43,6 +43,7 @@ class Judge:
     answers: Answers
     scorer: Scorer
     outlying: Tensor
+    allowances: Tensor
 
     @classmethod
     def of(
@@ -55,7 +56,8 @@ class Judge:
         examples, gate = answers.examples, calibration.gate
         given = calibration.given if heirs is None else calibration.given.inherited(heirs)
         scorer = _scorer(calibration, examples, given, previous)
-        return cls(calibration, answers, scorer, gate.outlying_examples(examples.features) if gate else torch.empty(0))
+        outlying = gate.outlying_examples(examples.features) if gate else torch.empty(0)
+        return cls(calibration, answers, scorer, outlying, calibration.scales.allowances(scorer.head.class_ids))
 
     def classify(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """[N, D] -> the probability of each of the head's classes [N, K], and the odds of a new one [N]."""
@@ -64,9 +66,10 @@ class Judge:
     def classify_points(self, points: Tensor, near: Near | None = None) -> tuple[Tensor, Tensor]:
         """The same, for points that are in the head's space already."""
         scales, (scores, new) = self.calibration.scales, self.scorer.score_points(points, near)
-        return ((scores + scales.lift * self.scorer.given_shares) * scales.sharpness).softmax(1), novelty_odds(
-            scores, new
-        )
+        odds = novelty_odds(scores, new)
+        if scales.varied and scores.shape[1]:
+            odds = odds - self.allowances[scores.argmax(1)]
+        return ((scores + scales.lift * self.scorer.given_shares) * scales.sharpness).softmax(1), odds
 
     def rejects(self, frames: Features) -> Tensor:
         """bool [N]."""

@@ -14,6 +14,7 @@ from .answers import Answers
 
 # Cosines between embeddings. Sensor noise alone can take a picture down to 0.94 of itself,
 # while 1 in 100 distinct shop photos has a neighbour above 0.96.
+COPY = 0.999
 SAME_PICTURE = 0.98
 NEAR_DUPLICATE = 0.97
 LOOK_ALIKE = 0.95
@@ -90,8 +91,7 @@ def assign_groups(embeddings: Tensor, frame_ids: Sequence[str], answers: Answers
     A frame joins a group only if it is like the group's first member. Joining any member would chain all the
     frames of a fixed camera into one.
     """
-    groups, rows = answers.examples.groups.unique(return_inverse=True)
-    first = torch.zeros_like(groups).scatter_reduce(0, rows, torch.arange(len(rows)), "amin", include_self=False)
+    groups, _, first = _groups_of(answers.examples)
     directions = functional.normalize(embeddings)
     cosines = torch.cat([(directions @ answers.examples.directions.T)[:, first], directions @ directions.T], dim=1)
     numbers = groups.tolist() + [int.from_bytes(hashlib.sha256(id_.encode()).digest()[:7]) for id_ in frame_ids]
@@ -102,6 +102,25 @@ def assign_groups(embeddings: Tensor, frame_ids: Sequence[str], answers: Answers
         leads[own] = cosine < NEAR_DUPLICATE
         assigned.append(numbers[own if leads[own] else int(leader)])
     return assigned
+
+
+def without_copies(examples: Answers) -> Answers:
+    """Many copies of one picture would pass for the whole of its class."""
+    _, rows, first = _groups_of(examples)
+    later = (first[rows] != torch.arange(len(rows))).nonzero()[:, 0]
+    original, directions = first[rows[later]], examples.directions
+    is_copy = torch.zeros(len(rows), dtype=torch.bool)
+    is_copy[later] = ((directions[later] * directions[original]).sum(1) >= COPY) & (
+        examples.labels[later] == examples.labels[original]
+    )
+    return examples[~is_copy] if is_copy.any() else examples
+
+
+def _groups_of(examples: Answers) -> tuple[Tensor, Tensor, Tensor]:
+    """The groups [G], each example's place among them [N], and the row of each one's first member [G]."""
+    groups, rows = examples.groups.unique(return_inverse=True)
+    first = torch.zeros_like(groups).scatter_reduce(0, rows, torch.arange(len(rows)), "amin", include_self=False)
+    return groups, rows, first
 
 
 def is_held_out(group: int) -> bool:

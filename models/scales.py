@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .scoring import Scorer
 from .space import Space
 from .stand_ins import StandIns
 from .trial import Trial
@@ -17,6 +19,8 @@ FALSE_NOVELTY = 0.035
 CAUTION = 0.4
 # An encoder has trained on the hidden examples' neighbours, which makes even those look more familiar.
 CAUTION_ONCE_TRAINED, HUMILITY_ONCE_TRAINED = 0.25, 0.15
+# A class whose own cut is this much looser than the usual class's, such as `other`, does not set the cut for the rest.
+VARIED, ENOUGH_TO_TELL = 0.25, 3
 # Even examples hidden with their look-alikes are a little easier than tomorrow's frames.
 HUMILITY = 0.9
 # The default scales count for this many scored examples.
@@ -43,24 +47,37 @@ class Scales:
     novelty_cut: float = -0.06
     lift: float = 0.0
     """Added, in the choice between classes, to the score of one that has only stand-ins."""
+    varied: Sequence[tuple[int, float]] = ()
+    """Class ids with a looser cut of their own."""
 
     def cutting_at(self, cut: float) -> "Scales":
         """The probability of novelty moves with the cut."""
         return replace(self, novelty_midpoint=self.novelty_midpoint + cut - self.novelty_cut, novelty_cut=cut)
+
+    def allowances(self, class_ids: Tensor) -> Tensor:
+        """[K] -> [K]: what is taken off the odds of novelty of a frame that is most like each class."""
+        cuts = dict(self.varied)
+        own = torch.tensor([cuts.get(class_id, self.novelty_cut) for class_id in class_ids.tolist()])
+        return (own - self.novelty_cut).clamp(min=0)
 
     def novelty(self, odds: Tensor) -> Tensor:
         return torch.sigmoid(self.novelty_slope * (odds - self.novelty_midpoint))
 
 
 def fit_scales(
-    trials: Sequence[Trial], space: Space, stand_ins: StandIns, pooled_odds: Tensor, trained: float
+    trials: Sequence[Trial], scorer: Scorer, stand_ins: StandIns, pooled_odds: Tensor, trained: float
 ) -> Scales:
     """pooled_odds [M] are the pool's odds of novelty, and `trained` is the share of the examples that the encoder has
     trained on."""
-    scales = _assumed_scales(space)
+    scales = _assumed_scales(scorer.space)
     if trials:
-        pooled = Trial.join(trials)
-        scales = replace(_fit_to_trial(pooled, scales, trained), lift=_fit_lift(pooled, stand_ins.most_lift))
+        trial = Trial.join(trials)
+        varied = {} if scorer.space.centre is None else _varied_classes(trial, trained)
+        scales = replace(
+            _fit_to_trial(trial, list(varied), scales, trained),
+            lift=_fit_lift(trial, stand_ins.most_lift),
+            varied=[(int(scorer.head.class_ids[column]), cut) for column, cut in varied.items()],
+        )
     if not stand_ins.measured:
         scales = scales.cutting_at(NEVER_NOVEL)
     elif len(stand_ins.labels):
@@ -95,8 +112,18 @@ def _assumed_scales(space: Space) -> Scales:
     return Scales().cutting_at(CUT_FOR_UNLIKE_FRAMES + alike * (CUT_FOR_ALIKE_FRAMES - CUT_FOR_UNLIKE_FRAMES))
 
 
-def _fit_to_trial(trial: Trial, default: Scales, trained: float) -> Scales:
-    known, unseen = trial.odds_when_known(), trial.odds_when_unseen()
+def _varied_classes(trial: Trial, trained: float) -> dict[int, float]:
+    """Their columns and cuts."""
+    known, truth = trial.odds_when_known(), trial.truth[trial.answerable]
+    columns, counts = truth.unique(return_counts=True)
+    cuts = {one: novelty_cut(known[truth == one], trained) for one in columns[counts >= ENOUGH_TO_TELL].tolist()}
+    usual = median_low(cuts.values()) if cuts else 0
+    return {column: cut for column, cut in cuts.items() if cut > usual + VARIED}
+
+
+def _fit_to_trial(trial: Trial, varied: list[int], default: Scales, trained: float) -> Scales:
+    usual = trial[~torch.isin(trial.truth, trial.truth.new_tensor(varied))]
+    known, unseen = usual.odds_when_known(), usual.odds_when_unseen()
     if not len(known):
         return default
     cut = novelty_cut(known, trained)

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from collections import Counter
 
 import pytest
 import torch
@@ -68,6 +69,31 @@ def test_a_class_that_fills_the_pool_is_not_centred_away():
     assert {found.class_id for found in judge.judge(features([0] * 20), NAMES)} == {0}
 
 
+@pytest.mark.parametrize("count", [10, 200])
+def test_a_class_of_all_sorts_does_not_switch_novelty_off_for_the_others(count):
+    def all_sorts(count):
+        return features([11] * count, noise=6)
+
+    labels = [0, 1, 2, 3] * 10
+    examples = answers(labels + [11] * count, Features.join([features(labels), all_sorts(count)]))
+    judge = Judge.of(Calibration.from_bytes(judge_of(examples).calibration.to_bytes()), examples)
+
+    def named(frames):
+        return Counter(found.class_id for found in judge.judge(frames, NAMES))
+
+    # Nearer to a real class than to any other, and yet not of it.
+    siblings = Features((features([0] * 50).rows + 2 * features([7] * 50).rows) / 3)
+    assert named(siblings)[0] <= 5 and named(features([0] * 50))[0] >= 45 and named(all_sorts(50))[None] <= 20
+
+
+def test_copies_of_one_picture_do_not_displace_the_rest_of_its_class():
+    labels, later = [0, 1, 2, 3] * 10, features([0] * 100, noise=2)
+    seen = features(labels, noise=2)
+    copied = answers(labels + [0] * 100, seen[[*range(40), *[0] * 100]], [*range(40), *[0] * 100])
+    plain, with_copies = (judge_of(one).calibration for one in (answers(labels, seen), copied))
+    assert with_copies.scales == plain.scales and with_copies.space(later.embedding).equal(plain.space(later.embedding))
+
+
 def test_one_correction_decides_its_own_picture_against_a_large_class():
     labels = [0] * 200 + [1] * 200
     mistaken = features([0])
@@ -108,7 +134,7 @@ def test_the_same_examples_get_the_same_scales_in_any_order():
         vars(judge_of(answers(labels[rows].tolist(), seen[rows])).calibration.scales)
         for rows in (order.sort()[0], order)
     )
-    assert first == pytest.approx(second, abs=1e-4)
+    assert first.pop("varied") == second.pop("varied") and first == pytest.approx(second, abs=1e-4)
 
 
 def test_a_judge_that_caught_up_equals_one_built_afresh():
