@@ -23,6 +23,9 @@ CAUTION_ONCE_TRAINED, HUMILITY_ONCE_TRAINED = 0.25, 0.15
 VARIED, ENOUGH_TO_TELL = 0.25, 3
 # Even examples hidden with their look-alikes are a little easier than tomorrow's frames.
 HUMILITY = 0.9
+# A wrong label looks like a confident mistake, and a few would halve every confidence. So a share of the labels is
+# taken for random, if that fits them better by this many nats.
+WRONG_LABEL_SHARES, EVIDENCE_OF_WRONG_LABELS = (0, 0.02, 0.04, 0.08, 0.16), 4
 # The default scales count for this many scored examples.
 DEFAULT_WEIGHT = 10
 # While no class has a second example, the cut follows how alike unrelated frames are: a fixed camera's all are.
@@ -152,10 +155,12 @@ def _blend(measured: float, assumed: float, count: int) -> float:
 
 def _fit_sharpness(trial: Trial) -> float:
     scores, truth = trial.scores[trial.answerable], trial.truth[trial.answerable]
-    candidates = torch.logspace(0, 2.5, 51)
-    losses = torch.stack([functional.cross_entropy(scores * sharpness, truth) for sharpness in candidates])
+    candidates, wrong = torch.logspace(0, 2.5, 51), torch.tensor(WRONG_LABEL_SHARES)[:, None, None]
+    fits = -torch.stack([functional.cross_entropy(scores * one, truth, reduction="none") for one in candidates])
+    by_share = -torch.logaddexp(fits + (1 - wrong).log(), (wrong / scores.shape[1]).log()).sum(2)
+    losses = by_share[(by_share.amin(1) + EVIDENCE_OF_WRONG_LABELS * (wrong.flatten() > 0)).argmin()]
     # Flawless examples would push it without end. Settle within half a mistake of the best.
-    return float(candidates[losses <= losses.min() + 0.5 / len(truth)][0])
+    return float(candidates[losses <= losses.min() + 0.5][0])
 
 
 def _fit_sigmoid(known: Tensor, unseen: Tensor) -> tuple[float, float]:

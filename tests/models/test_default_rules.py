@@ -86,6 +86,14 @@ def test_a_class_of_all_sorts_does_not_switch_novelty_off_for_the_others(count):
     assert named(siblings)[0] <= 5 and named(features([0] * 50))[0] >= 45 and named(all_sorts(50))[None] <= 20
 
 
+def test_a_tenth_of_the_labels_wrong_leaves_easy_frames_confident():
+    shown = list(range(10)) * 30
+    said = [(label + 1 + at // 100) % 10 if at % 11 == 0 else label for at, label in enumerate(shown)]
+    found = judge_of(answers(said, features(shown))).judge(features(shown), NAMES)
+    assert [one.top[0].class_id for one in found] == shown
+    assert sum(one.confidence for one in found) / len(found) > 0.95
+
+
 def test_copies_of_one_picture_do_not_displace_the_rest_of_its_class():
     labels, later = [0, 1, 2, 3] * 10, features([0] * 100, noise=2)
     seen = features(labels, noise=2)
