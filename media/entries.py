@@ -1,7 +1,7 @@
 """One labelled image of a data set, and the columns that describe it in any format."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..contract.errors import InvalidInput
@@ -66,6 +66,11 @@ def columns_among(header: Sequence[str], names: Sequence[str]) -> list[str]:
     keys = [_column_key(name) for name in names]
     found = [column for column in header if _column_key(column) in keys]
     return [column for column in found if _column_key(column) == keys[0]] or found
+
+
+def with_pictures_in(chosen: Sequence[str], header: Iterable[str]) -> list[str]:
+    """The header, less any other column that could be taken for that of the pictures."""
+    return [name for name in header if name in chosen or not columns_among([name], IMAGE_COLUMNS)]
 
 
 @dataclass(frozen=True)

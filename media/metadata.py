@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..contract.errors import InvalidInput
-from .entries import IMAGE_COLUMNS, SEVERAL_LABELS, Columns, Skipped, columns_among
+from .entries import SEVERAL_LABELS, Columns, Skipped, with_pictures_in
 from .listings import Mention, read_text
 
 METADATA = "metadata.jsonl"
@@ -19,8 +19,8 @@ def read_metadata(file: Path) -> dict[str, dict[str, Any]]:
 
 def read_labels(file: Path, label_field: str | None) -> Iterator[Mention | Skipped]:
     lines = _lines(file)
-    names = dict.fromkeys(name for *_, row in lines for name in row if not columns_among([name], IMAGE_COLUMNS))
-    columns = Columns.of(["file_name", *names], str(file), label_field)
+    header = dict.fromkeys(["file_name", *(name for *_, row in lines for name in row)])
+    columns = Columns.of(with_pictures_in(["file_name"], header), str(file), label_field)
     for number, path, row in lines:
         label = row.get(columns.label)
         text = "" if label is None else str(label)

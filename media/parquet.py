@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import AliasPath, Field, create_model
 
 from ..contract.errors import InvalidInput
-from .entries import IMAGE_COLUMNS, NO_LABEL, Columns, Entry, Row, Skipped, columns_among
+from .entries import NO_LABEL, Columns, Entry, Row, Skipped, columns_among, with_pictures_in
 from .locating import Locator
 
 ROWS_A_GROUP = 100
@@ -80,7 +80,7 @@ def _read_images(file: Path, column: str, group: int) -> dict[int, object]:
 def _without_stray_path(header: list[str]) -> list[str]:
     """Beside the pictures themselves, a path only says where they once were."""
     pictures = columns_among(header, ["image", "img"])
-    return [name for name in header if not pictures or name in pictures or not columns_among([name], IMAGE_COLUMNS)]
+    return with_pictures_in(pictures, header) if pictures else header
 
 
 def _class_names(metadata: Mapping[bytes, bytes], column: str) -> dict[int, str | int]:
