@@ -129,9 +129,8 @@ def _is_held_by(row: FrameRow, caller: Caller) -> bool:
 
 def _return_to_pool(stores: Stores, loaded: Loaded, frame_ids: Sequence[str]) -> None:
     copies = list(copies_of(stores, loaded, frame_ids)[0].values())
-    features = loaded.embed([copy.image for copy in copies])  # SQL's lack the statistics that only the pool needs
-    items = []
-    for copy, packed, judgement in zip(copies, features, loaded.verdicts(loaded.unpack(features), False), strict=True):
+    features, items = loaded.unpack([copy.features for copy in copies]), []
+    for copy, judgement in zip(copies, loaded.verdicts(features, False), strict=True):
         frame = Frame(**dict(copy.origin), **dict(judgement), id=copy.frame_id, pool="added")
-        items.append(Shelved(frame, copy.image, packed, decode_stored(copy.image).thumbnail()))
+        items.append(Shelved(frame, copy.image, copy.features, decode_stored(copy.image).thumbnail()))
     Shelf(stores, loaded.learner, "pool").add(stores.redis, items)
