@@ -50,13 +50,25 @@ class OutputLayer(nn.Module):
 
 
 class CosineLayer(OutputLayer):
-    """Scores by angle. Started at the class means, it is a good classifier before its first step."""
+    """Scores by angle. Started at the class means, it is a good classifier before its first step.
+
+    Angles are taken around the classes' centre. From the origin, one camera's classes all lie the same way, and a
+    training that must first pull them apart can end with one embedding for every picture.
+    """
+
+    centre: Tensor
+
+    def __init__(self, means: Tensor, class_ids: Tensor) -> None:
+        """means [K, D] are of unit embeddings."""
+        super().__init__(functional.normalize(means - means.mean(0)), torch.zeros(len(class_ids)), class_ids)
+        self.register_buffer("centre", means.mean(0))
 
     @classmethod
     def at_class_means(cls, embeddings: Tensor, labels: Tensor) -> "CosineLayer":
         """embeddings [N, D], labels [N]."""
-        class_ids, _, sums = class_sums(functional.normalize(embeddings), labels)
-        return cls(functional.normalize(sums), torch.zeros(len(class_ids)), class_ids)
+        class_ids, counts, sums = class_sums(functional.normalize(embeddings), labels)
+        return cls(sums / counts[:, None], class_ids)
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        return COSINE_SCALE * functional.normalize(embeddings) @ functional.normalize(self.weight).T
+        centred = functional.normalize(embeddings) - self.centre
+        return COSINE_SCALE * functional.normalize(centred) @ functional.normalize(self.weight).T
