@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
 from redis import RedisError
 from sqlalchemy import case, exists, func, select
@@ -23,6 +24,8 @@ LEAST_NEW_SHARE = 0.2
 # An import should end before its training starts, but steady labelling must not put it off for ever.
 QUIET, LONGEST_WAIT = timedelta(seconds=10), timedelta(minutes=5)
 CALIBRATION_REST = timedelta(seconds=2)
+# A calibration costs as much for one new label as for many. So while labels keep coming, it waits for this share.
+CALIBRATED_SHARE, LABELLING_PAUSE, LONGEST_CALIBRATION_REST = 0.05, timedelta(seconds=1), timedelta(minutes=1)
 # Each calibration brings one turn of judging the pool again. The rest waits for a pause, as the next label outdates it.
 JUDGING_REST = timedelta(seconds=5)
 INSPECTION_NEEDS_NONE = (
@@ -75,7 +78,7 @@ def due(stores: Stores, session: Session, learner: Learner, waits_for_pause: boo
     new_training = not (waiting or activating) and enough_is_new(session, learner)
     return Due(
         calibration=behind,
-        calibration_rested=calibration_age > CALIBRATION_REST,
+        calibration_rested=behind and _is_time_to_calibrate(session, calibration, calibration_age),
         embedding=embedding,
         eviction=eviction,
         judging=judging,
@@ -88,6 +91,16 @@ def due(stores: Stores, session: Session, learner: Learner, waits_for_pause: boo
         training_unfinished=bool(waiting),
         training_needs_worker=bool(waiting) and not activating and not leases.is_held(waiting[0]),
     )
+
+
+def _is_time_to_calibrate(session: Session, calibration: CalibrationRow, age: timedelta) -> bool:
+    if not CALIBRATION_REST < age < LONGEST_CALIBRATION_REST:
+        return age > CALIBRATION_REST
+    learner_id, covered = calibration.learner_id, calibration.label_revision
+    if not _was_labelling(session, learner_id, covered, now(), LABELLING_PAUSE):
+        return True
+    changed = count_rows(session, FrameRow.learner_id == learner_id, FrameRow.revision > covered)
+    return changed >= CALIBRATED_SHARE * examples.count(session, learner_id)
 
 
 def queue_automatic_training(stores: Stores, learner_id: str) -> None:
@@ -151,9 +164,11 @@ def _last_tried(session: Session, learner: Learner) -> int:
 
 
 def labelling_paused(session: Session, learner: Learner) -> bool:
-    since = ChangeRow.learner_id == learner.id, ChangeRow.revision > _last_tried(session, learner)
-
-    def was_labelling(time: datetime) -> bool:
-        return bool(session.scalar(select(exists().where(*since, ChangeRow.at.between(time - QUIET, time)))))
-
+    was_labelling = partial(_was_labelling, session, learner.id, _last_tried(session, learner), pause=QUIET)
     return not was_labelling(now()) or was_labelling(now() - LONGEST_WAIT)
+
+
+def _was_labelling(session: Session, learner_id: str, revision: int, time: datetime, pause: timedelta) -> bool:
+    """Only changes after that revision count."""
+    since = ChangeRow.learner_id == learner_id, ChangeRow.revision > revision
+    return bool(session.scalar(select(exists().where(*since, ChangeRow.at.between(time - pause, time)))))

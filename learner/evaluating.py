@@ -23,10 +23,10 @@ def evaluate_files(
 
 
 def _evaluate(sql: Database, loaded: Loaded, files: Sequence[Decoded], heatmaps: bool) -> list[EvaluatedFrame]:
-    features = judging.encode(loaded, files)
+    features = loaded.measure(pictures := judging.pictures_of(files))
     sources = [file.upload.source for file in files if file.picture]
     judgements = iter(loaded.verdicts(features, sources, heatmaps=heatmaps))
-    examples = iter(_same_examples(sql, loaded, [file.picture for file in files if file.picture], features.embedding))
+    examples = iter(_same_examples(sql, loaded, pictures, features.embedding))
     return [
         EvaluatedFrame(**vars(next(judgements)), example_id=next(examples))
         if file.picture

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from ulid import ULID
 
@@ -18,14 +18,13 @@ from ..contract.overview import Stage
 from ..contract.regions import Region
 from ..contract.values import Box, now
 from ..media.images.decode import MAX_PIXELS, WHOLE, Picture, View, decode_view
-from ..models.encoder.engine import stack_pixels
 from ..models.encoder.features import Features
 from ..store.settings import MIB
 from ..store.sql.frames import Copy
 from ..store.sql.keys import Caller
 from ..store.stores import Stores
 from . import labels
-from .feature_cache import FeatureCache
+from .feature_cache import FeatureCache, Measured
 from .loading import Loaded
 from .pool import Arrival, Content, PoolWriter
 
@@ -114,13 +113,14 @@ def judge_files(
     heatmaps: bool = False,
 ) -> list[Frame]:
     """A frame for each file, or for each of its crops or regions. Without a `writer`, none is pooled or logged."""
-    watch, frames = watch or Stopwatch(), list[Frame]()
+    watch, cache, frames = watch or Stopwatch(), cache or FeatureCache(), list[Frame]()
     with watch.stage("decode"):
         for files in decode_in_steps(loaded, uploads, limits):
             with watch.stage("encode"):
-                features = encode(loaded, files, cache)
+                places = [(file.origin.source, file.origin.region) for file in files if file.picture]
+                measured = cache.measure(loaded, pictures_of(files), places)
             with watch.stage("judge"):
-                arrivals = judge(loaded, files, features, heatmaps)
+                arrivals = _judge(loaded, files, measured, heatmaps)
             judged = [arrival.frame for arrival in arrivals]
             if writer:
                 with watch.stage("store"):
@@ -150,7 +150,7 @@ def decode_in_steps(loaded: Loaded, uploads: Sequence[Upload], limits: PixelLimi
     for upload in uploads:
         for file in _decode_file(loaded, upload, limits):
             step.append(file)
-            held += picture_bytes(loaded, math.prod(file.picture.image.size)) if file.picture else 0
+            held += picture_bytes(loaded, math.prod(file.picture.cut.size)) if file.picture else 0
             if held > STEP_BYTES:
                 yield step
                 step, held = [], 0
@@ -218,35 +218,34 @@ def _id_of(content: bytes) -> str:
     return str(ULID.from_bytes(hashlib.sha256(content).digest()[:16]))
 
 
-def encode(loaded: Loaded, files: Sequence[Decoded], cache: FeatureCache | None = None) -> Features:
-    """One row for each readable frame."""
-    pictures = [file.picture for file in files if file.picture]
-    if cache is None or loaded.learner.settings.task == "inspect":  # a defect can be as faint as noise
-        return _measure(loaded, pictures)
-    places = [(file.origin.source, file.crop) if file.origin.region else None for file in files if file.picture]
-    return cache.encode(loaded, pictures, places, partial(_measure, loaded))
+def pictures_of(files: Sequence[Decoded]) -> list[Picture]:
+    return [file.picture for file in files if file.picture]
 
 
-def _measure(loaded: Loaded, pictures: Sequence[Picture]) -> Features:
-    if not pictures:
-        return loaded.unpack([])
-    pixels = stack_pixels(pictures, loaded.engine.input_size)
-    return loaded.engine.measure(pixels, loaded.reads_all_layers, loaded.reads_patches)
-
-
-def judge(loaded: Loaded, files: Sequence[Decoded], features: Features, heatmaps: bool = False) -> list[Arrival]:
+def _judge(loaded: Loaded, files: Sequence[Decoded], measured: Sequence[Measured], heatmaps: bool) -> list[Arrival]:
+    """`measured` has an item for each readable frame."""
     sources = [file.upload.source for file in files if file.picture]
-    judgements, rows = iter(loaded.verdicts(features, sources, heatmaps=heatmaps)), iter(features.to_bytes())
-    arrivals = []
+    readable, arrivals = zip(measured, _verdicts(loaded, measured, sources, heatmaps), strict=True), []
     for file in files:
         if file.picture:
-            judgement, content = next(judgements), Content(file.picture, next(rows), file.view)
+            own, judgement = next(readable)
+            content = Content(file.picture, own.packed, file.view)
         else:
             judgement, content = Judgement(verdict="invalid", reason=file.problem), None
-        heatmap, judgement.heatmap = judgement.heatmap, None
-        frame = Frame(id=file.frame_id, crop=file.crop, **vars(file.origin), **vars(judgement))
-        arrivals.append(Arrival(frame, content, bool(file.upload.idempotency_key), file.upload.checksum, heatmap))
+        frame = Frame(id=file.frame_id, crop=file.crop, **vars(file.origin), **vars(judgement) | {"heatmap": None})
+        may_be_repeat = bool(file.upload.idempotency_key)
+        arrivals.append(Arrival(frame, content, may_be_repeat, file.upload.checksum, judgement.heatmap))
     return arrivals
+
+
+def _verdicts(loaded: Loaded, measured: Sequence[Measured], sources: Sequence[str], heatmaps: bool) -> list[Judgement]:
+    found = {row: last for row, one in enumerate(measured) if (last := one.judgement_by(loaded.learner))}
+    if rows := [row for row in range(len(measured)) if row not in found]:
+        features = Features.join([measured[row].features for row in rows])
+        judgements = loaded.verdicts(features, [sources[row] for row in rows], heatmaps=heatmaps)
+        for row, judgement in zip(rows, judgements, strict=True):
+            found[row], measured[row].judged = judgement, (loaded.learner, judgement)
+    return [found[row] for row in range(len(measured))]
 
 
 def add_example_files(
@@ -261,7 +260,7 @@ def copy_files(
     """Each frame as SQL would store it."""
     copies: list[Copy | InvalidFile] = []
     for files in decode_in_steps(loaded, uploads, limits):
-        rows = iter(encode(loaded, files).to_bytes())
+        rows = iter(loaded.measure(pictures_of(files)).to_bytes())
         copies += [
             Copy(file.frame_id, file.origin, file.picture.stored_copy(), next(rows))
             if file.picture

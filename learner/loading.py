@@ -11,9 +11,10 @@ from sqlalchemy import and_, select
 from sqlalchemy.orm import Session
 
 from ..contract.frames import Judgement, SourceSettings
+from ..media.images.decode import Picture
 from ..models.answers import IGNORED, JUNK, Answers
 from ..models.encoder.devices import best_device
-from ..models.encoder.engine import Engine
+from ..models.encoder.engine import Engine, stack_pixels
 from ..models.encoder.fastest import fastest_engine
 from ..models.encoder.features import Features
 from ..models.formats.calibration import read_calibration
@@ -104,6 +105,12 @@ class Loaded:
         """Packed features for stored pictures."""
         return self.engine.measure_stored(images, self.reads_all_layers).to_bytes()
 
+    def measure(self, pictures: Sequence[Picture]) -> Features:
+        if not pictures:
+            return self.unpack([])
+        pixels = stack_pixels(pictures, self.engine.input_size)
+        return self.engine.measure(pixels, self.reads_all_layers, self.reads_patches)
+
     def measure_stored(self, images: Sequence[bytes]) -> Features:
         """All that `verdicts` needs, for a few pictures."""
         return self.engine.measure_stored(images, self.reads_all_layers, self.reads_patches)
@@ -171,8 +178,7 @@ class Loader:
 
     def _build(self, weights: bytes) -> Network:
         model = read_model(weights)
-        # The API's own work on each frame needs a core, and is slower if the network keeps taking it.
-        engine = fastest_engine(model.encoder, best_device(), spare_cores=1 if self._serves else 0)
+        engine = fastest_engine(model.encoder, best_device())
         if self._serves:
             engine.warm_up()
         return Network(model, engine)

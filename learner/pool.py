@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import redis
+import torch
 from cachetools import LRUCache
+from torch import Tensor
 
 from ..contract.frames import Frame
 from ..media.images.decode import Picture, View, decode_stored
@@ -47,7 +49,7 @@ class Arrival(NamedTuple):
 class _Fingerprint(NamedTuple):
     """What a duplicate is recognised by."""
 
-    features: bytes
+    embedding: Tensor
     thumbnail: bytes
 
 
@@ -64,7 +66,7 @@ class _Recent:
     """By its last frame's features, the stored frame that this became or repeated."""
 
     def repeated(self, content: Content) -> str | None:
-        """An unchanged region brings the very same features, and needs no comparing."""
+        """An unchanged view brings the very same features, and needs no comparing."""
         return original if (original := self.last.get(content.features)) in self.ids else None
 
     def size(self) -> int:
@@ -155,11 +157,11 @@ class PoolWriter:
                 key = loaded.learner.id, loaded.learner.features_tag, store.name, source, region
                 recent = self._recent.get(key) or _Recent()
                 recent.ids = latest[region] if region else state.latest
-                (frame, content), *others = own
-                if not others and (original := recent.repeated(content)) and original != frame.id:
-                    _mark_duplicate(store, frame, original)
-                else:
-                    to_compare.append((key, recent, own))
+                for frame, content in own:
+                    if (original := recent.repeated(content)) and original != frame.id:
+                        _mark_duplicate(store, frame, original)
+                if changed := [(frame, content) for frame, content in own if not frame.duplicate_of]:
+                    to_compare.append((key, recent, changed))
             _read_fingerprints(store, loaded, [recent for _, recent, _ in to_compare])
             for key, recent, own in to_compare:
                 items += _distinct(store, loaded, own, recent, state.least_kept)
@@ -171,10 +173,15 @@ def _read_fingerprints(store: FrameStore, loaded: Loaded, recents: Sequence[_Rec
     """Only those that are not cached, so that each crosses the network once and not for every new frame."""
     missing = [id_ for recent in recents for id_ in recent.ids if id_ not in recent.fingerprints]
     features = current_features(store, loaded, missing, embed_at_most=2)
-    read = {id_: _Fingerprint(features[id_], cells) for id_, cells in store.read("thumbnail", list(features)).items()}
+    thumbnails = store.read("thumbnail", list(features))
+    read = {id_: _fingerprint(loaded, features[id_], thumbnail) for id_, thumbnail in thumbnails.items()}
     for recent in recents:
         known = ((id_, recent.fingerprints.get(id_) or read.get(id_)) for id_ in recent.ids)
         recent.fingerprints = {id_: fingerprint for id_, fingerprint in known if fingerprint}
+
+
+def _fingerprint(loaded: Loaded, features: bytes, thumbnail: bytes) -> _Fingerprint:
+    return _Fingerprint(loaded.engine.layout.embedding_in(features), thumbnail)
 
 
 def _distinct(
@@ -182,8 +189,8 @@ def _distinct(
 ) -> list[StoredFrame]:
     """Of the frames of one source or region. The others are marked as duplicates, or left as `skipped`."""
     ids = [*recent.fingerprints, *(frame.id for frame, _ in own)]
-    fingerprints = [_Fingerprint(content.features, content.picture.thumbnail()) for _, content in own]
-    features, thumbnails = zip(*recent.fingerprints.values(), *fingerprints, strict=True)
+    fingerprints = [_fingerprint(loaded, content.features, content.picture.thumbnail()) for _, content in own]
+    embeddings, thumbnails = zip(*recent.fingerprints.values(), *fingerprints, strict=True)
     kept, size = len(recent.fingerprints), loaded.engine.input_size
 
     def fine(row: int) -> Cells | None:
@@ -194,7 +201,7 @@ def _distinct(
                 recent.fine[id_] = grey_cells(decode_stored(image, size), size)
         return recent.fine.get(id_)
 
-    originals = duplicates(loaded.unpack(features).embedding, thumbnail_cells(thumbnails), kept, fine)
+    originals = duplicates(torch.stack(embeddings), thumbnail_cells(thumbnails), kept, fine)
 
     items = []
     for (frame, content), fingerprint, original in zip(own, fingerprints, originals, strict=True):

@@ -1,5 +1,6 @@
-"""Adds rows to a large tensor without copying it, so that a label costs the same however many came before."""
+"""Keeps the work on a large tensor's old rows, so that a label costs the same however many came before."""
 
+import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -18,3 +19,20 @@ def appended(rows: Tensor, more: Tensor) -> Tensor:
     buffer[len(rows) : total] = more
     _BUFFER_WITH_ROOM_AFTER[both := buffer[:total]] = buffer
     return both
+
+
+class RowProducts:
+    """`rows @ matrix`, worked out only for those rows that differ from the last call's. Nobody may write to them."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        self._matrix = matrix
+        self._last = matrix.T[:0], matrix.new_empty(0, matrix.shape[1])
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        before, known = (each[: len(rows)] for each in self._last)
+        changed = torch.ones(len(rows), dtype=torch.bool)
+        changed[: len(before)] = torch.from_numpy((rows[: len(before)].numpy() != before.numpy()).any(1))
+        products = torch.cat([known, known.new_empty(len(rows) - len(known), known.shape[1])])
+        products[changed] = rows[changed] @ self._matrix
+        self._last = rows, products
+        return products

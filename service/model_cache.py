@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ..contract.errors import NotFound, Unauthenticated, Unavailable
+from ..store.sql.database import Database
 
 Value = TypeVar("Value")
 # With no earlier value to fall back on, a caller waits this long.
@@ -17,6 +18,8 @@ PATIENCE = 30
 @dataclass
 class _Entry(Generic[Value]):
     value: Value | None = None
+    as_of: int | None = None
+    """The database's last change before `value` was read."""
     next_read: asyncio.Task[Value] | None = None
     """Not started yet, so it will see everything committed before its callers came."""
     reading: asyncio.Task[Value] | None = None
@@ -26,8 +29,10 @@ class _Entry(Generic[Value]):
 class Latest(Generic[Value]):
     """The newest value for each name. Callers that arrive together share one read."""
 
-    def __init__(self, read: Callable[[str, Value | None], Value], threads: Executor, deadline: float) -> None:
-        self._read, self._threads, self._deadline = read, threads, deadline
+    def __init__(
+        self, sql: Database, read: Callable[[str, Value | None], Value], threads: Executor, deadline: float
+    ) -> None:
+        self._sql, self._read, self._threads, self._deadline = sql, read, threads, deadline
         self._entries: dict[str, _Entry[Value]] = {}
 
     async def fresh(self, name: str) -> Value:
@@ -57,6 +62,8 @@ class Latest(Generic[Value]):
 
     async def _within(self, seconds: float | None, name: str) -> Value:
         entry = self._entries.setdefault(name, _Entry())
+        if entry.value is not None and entry.as_of is not None and entry.as_of == self._sql.last_change():
+            return entry.value
         if entry.next_read is None:
             entry.next_read = asyncio.create_task(self._read_next(name, entry))
             entry.next_read.add_done_callback(_retrieve_failure)
@@ -72,14 +79,14 @@ class Latest(Generic[Value]):
         if entry.reading:
             await asyncio.wait([entry.reading])
         entry.reading, entry.next_read = entry.next_read, None
-        entry.reading_since = time.monotonic()
+        entry.reading_since, as_of = time.monotonic(), self._sql.last_change()
         try:
             value = await asyncio.get_running_loop().run_in_executor(self._threads, self._read, name, entry.value)
         except (NotFound, Unauthenticated):
             entry.value = None
             raise
         else:
-            entry.value = value
+            entry.value, entry.as_of = value, as_of
             return value
         finally:
             entry.reading = None

@@ -36,6 +36,8 @@ LOOK_AHEAD_SECONDS = 0.5
 SECONDS_AFTER_A_FAILURE = 30
 BATCH_SIZE = 16
 LISTS_AT_ONCE = 2
+MOST_THREADS = 8
+"""More would only wait for the interpreter lock, with smaller batches. The network has threads of its own."""
 
 
 class Runtime:
@@ -48,16 +50,16 @@ class Runtime:
         # Keys have threads of their own, since loading a learner can hold one for as long as a compilation takes.
         sql_threads, key_threads = ThreadPoolExecutor(16, "sql"), ThreadPoolExecutor(8, "keys")
         stale_after = self.settings.stale_after
-        self.learners = Latest[Loaded](self.loader.load, sql_threads, stale_after)
-        self.callers = Latest[Caller](partial(keys.current_caller, stores.sql), key_threads, stale_after)
+        self.learners = Latest[Loaded](stores.sql, self.loader.load, sql_threads, stale_after)
+        self.callers = Latest[Caller](stores.sql, partial(keys.current_caller, stores.sql), key_threads, stale_after)
         self.streams = Streams(stores, sql_threads)
 
         self.admission = Admission(self.settings.max_waiting_requests, self.meter)
         self.example_bytes = ByteBudget(self.settings, self.meter)
         self.pool_writer, self.feature_cache = PoolWriter(stores), FeatureCache()
         # A file is judged on one of these four, so that no camera waits for a thread behind heavier work.
-        cores = torch.get_num_threads()
-        self.single_files = Batcher("single-files", cores + 1, BATCH_SIZE)  # one may be waiting for Redis
+        cores = min(torch.get_num_threads(), MOST_THREADS)
+        self.single_files = Batcher("single-files", max(cores, 2), BATCH_SIZE)  # one may be waiting for Redis
         self.bulk_files = Batcher("bulk-files", cores, BATCH_SIZE)
         self.divided_files = Batcher("divided-files", cores, 1)  # into regions or crops
         self.large_files = Batcher("large-files", 1, 1)

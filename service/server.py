@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import socket
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +17,8 @@ from .memory import give_back_memory
 from .runtime import Runtime
 
 SHUTDOWN_SECONDS = 8
+# A frame gives up the interpreter lock at every call into C. By default it could wait 5 ms each time to get it back.
+SWITCH_SECONDS = 0.0003
 
 
 class _Server(uvicorn.Server):
@@ -62,6 +65,9 @@ def api_server(stores: Stores) -> uvicorn.Server:
 def serve(stores: Stores) -> bool:
     """Until a signal ends it. False if it could not start."""
     server = api_server(stores)
+    settings = stores.settings
+    sys.setswitchinterval(SWITCH_SECONDS)
+    shared = [settings.listen(reuse_port=True)] if (settings.api_processes or 1) > 1 else None
     with suppress(KeyboardInterrupt):
-        server.run()
+        server.run(shared)
     return server.started

@@ -25,7 +25,7 @@ class Streams:
         self._stores, self._closing = stores, False
         self._most = stores.settings.max_event_streams
         self._redis = connect_async_redis(redis_url(stores.settings), connections=self._most)
-        self._learner_ids = Latest[str](self._learner_id, sql_threads, stores.settings.stale_after)
+        self._learner_ids = Latest[str](stores.sql, self._learner_id, sql_threads, stores.settings.stale_after)
         self.open = 0
 
     def end_all(self) -> None:

@@ -1,5 +1,6 @@
 """What can be set for a whole installation, by OWLSTREAM_* variables."""
 
+import socket
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +30,8 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=1, le=65535)
+    api_processes: int | None = Field(default=None, ge=1, le=64)
+    worker_idle: float = Field(default=600, ge=1)
 
     backbone: str = DEFAULT_BACKBONE
     input_size: int | None = Field(default=None, ge=32, le=1024)
@@ -58,6 +61,11 @@ class Settings(BaseSettings):
     def start_logging(self) -> None:
         secrets = [self.admin_key.get_secret_value()] if self.admin_key else []
         logs.configure(self.log_format, self.log_level.upper(), secrets)
+
+    def listen(self, reuse_port: bool = False) -> socket.socket:
+        """Linux shares out the connections among processes that all `reuse_port`."""
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        return socket.create_server((self.host, self.port), family=family, reuse_port=reuse_port)
 
     @property
     def database(self) -> str | Path:

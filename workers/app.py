@@ -1,20 +1,23 @@
 """The Celery application: `celery -A owlstream.workers.app`, which `owlstream worker` runs.
 
-Only the pool's children import torch, so the main process stays small and starts quickly.
+Only the pool's children import torch, at their first job. An idle one ends, so that it gives that memory back.
 """
 
 import os
 import signal
+import sys
 import threading
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from billiard.pool import EX_RECYCLE
 from celery import Celery, signals
 from celery.worker.state import active_requests
 
 from ..contract.logs import request_id
 from ..contract.tasks import TRAIN_TASK, UPKEEP_QUEUE, UPKEEP_TASK
+from ..models.encoder.drivers import may_have_gpu
 from ..store.redis.connection import redis_url
 from ..store.settings import Settings
 from ..store.stores import Stores
@@ -71,8 +74,16 @@ def _start_logging(**_: Any) -> None:
 
 
 @signals.task_prerun.connect
-def _name_the_job(task_id: str, **_: Any) -> None:
+def _start_job(task_id: str, **_: Any) -> None:
+    signal.setitimer(signal.ITIMER_REAL, 0)
     request_id.set(task_id)
+
+
+@signals.task_postrun.connect
+def _end_when_idle(**_: Any) -> None:
+    """The pool starts a new child in its place."""
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(EX_RECYCLE))
+    signal.setitimer(signal.ITIMER_REAL, _stores().settings.worker_idle)
 
 
 @signals.celeryd_after_setup.connect
@@ -82,10 +93,15 @@ def _pass_on_queues(**_: Any) -> None:
 
 @signals.worker_process_init.connect
 def _prepare_child(**_: Any) -> None:
-    from ..models.encoder.devices import best_device
-    from . import training, upkeep  # noqa: F401 (torch takes seconds to import, which the first job should not wait for)
+    start_announcing(_stores(), os.environ[_QUEUES].split(","), _device())
 
-    start_announcing(_stores(), os.environ[_QUEUES].split(","), best_device().type)
+
+def _device() -> str:
+    if not may_have_gpu():
+        return "cpu"
+    from ..models.encoder.devices import best_device
+
+    return best_device().type
 
 
 @signals.worker_ready.connect

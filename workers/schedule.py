@@ -15,8 +15,9 @@ from ..contract.overview import Process
 from ..contract.tasks import TRAIN_QUEUE, TRAIN_TASK, UPKEEP_QUEUE, UPKEEP_TASK
 from ..contract.values import now
 from ..learner import state_history
-from ..learner.due import due, queue_automatic_training
+from ..learner.due import queue_automatic_training
 from ..learner.events import publish_due
+from ..learner.idle import Idle
 from ..learner.sweeping import sweep
 from ..store.redis import presence
 from ..store.sql import learners
@@ -50,11 +51,11 @@ def start_announcing(stores: Stores, queues: Sequence[str], device: str) -> None
     threading.Thread(target=announce_for_ever, name="presence", daemon=True).start()
 
 
-def tick(stores: Stores, send: Send, may_train: bool) -> None:
+def tick(stores: Stores, send: Send, may_train: bool, idle: Idle) -> None:
     # Sending only to an empty queue keeps both bounded while no worker takes from them.
     room = {queue: not stores.redis.llen(queue) for queue in (TRAIN_QUEUE, UPKEEP_QUEUE)}
     with stores.sql.read() as session:
-        found = [(learner, due(stores, session, learner)) for learner in learners.every(session)]
+        found = idle.others_due(stores, session)
     for learner, work in found:
         if work.new_training and work.labelling_paused:
             queue_automatic_training(stores, learner.id)
@@ -65,10 +66,10 @@ def tick(stores: Stores, send: Send, may_train: bool) -> None:
 
 
 def _tick_for_ever(stores: Stores, send: Send) -> None:
-    last_failure, watching_since, grace_ends = None, now(), 0.0
+    last_failure, watching_since, grace_ends, idle = None, now(), 0.0, Idle()
     for count in itertools.count():
         try:
-            tick(stores, send, may_train=time.monotonic() > grace_ends)
+            tick(stores, send, time.monotonic() > grace_ends, idle)
             publish_due(stores, watching_since)
             if count % TICKS_A_SWEEP == 0:
                 sweep(stores)

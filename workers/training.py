@@ -1,13 +1,8 @@
 """The training task: what a worker adds to a training. It keeps the lease, yields to cameras, and stops on request."""
 
-import os
 import signal
-import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
-from typing import TypeVar
 
 from ..contract.errors import NotFound, Unavailable
 from ..learner import training
@@ -15,10 +10,7 @@ from ..store.sql import trainings
 from ..store.sql.leases import Superseded
 from ..store.stores import Stores
 from .heartbeat import heartbeat
-
-Result = TypeVar("Result")
-NICENESS = 6
-"""About a fifth of a core that a camera wants too. At idle priority, a training on a busy machine never ends."""
+from .priority import at_low_priority
 
 
 class Stopped(BaseException):
@@ -51,22 +43,3 @@ def stoppable() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-def at_low_priority(work: Callable[[], Result]) -> Result:
-    """Cameras come first, so `work` must take no lock that others wait for.
-
-    A priority belongs to a thread, is passed to those that it starts, and cannot be raised again.
-    """
-    thread = ThreadPoolExecutor(1, "low priority", _lower_priority)
-    try:
-        return thread.submit(copy_context().run, work).result()
-    finally:
-        thread.shutdown(wait=False)
-
-
-def _lower_priority() -> None:
-    if sys.platform == "linux":
-        os.nice(NICENESS)
-        with suppress(OSError):  # some sandboxes forbid it
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # when it wakes, it interrupts nobody

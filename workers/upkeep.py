@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from redis import RedisError
 from sqlalchemy.exc import NoResultFound
@@ -10,6 +10,7 @@ from sqlalchemy.exc import NoResultFound
 from ..contract.errors import NotFound, Unavailable
 from ..learner.upkeep import Upkeep
 from ..store.stores import Stores
+from .priority import at_low_priority
 
 REST_AFTER_FAILURE = 30
 
@@ -24,7 +25,7 @@ def keep_up(stores: Stores, learner_name: str) -> None:
     try:
         # The tick reports an outage. A learner that is deleted meanwhile takes its rows with it.
         with suppress(NotFound, NoResultFound, Unavailable, RedisError):
-            _upkeep(stores).run_once(learner_name)
+            at_low_priority(partial(_upkeep(stores).run_once, learner_name))
     except Exception:
         _resting_until[learner_name] = time.monotonic() + REST_AFTER_FAILURE
         raise

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +21,7 @@ from ..data_folder import LOCK, make_private, refuse_leftover_database
 from ..database import prepare_database
 from ..terminal import say
 from . import embedded_redis
+from .machine import fitting_api_processes
 from .processes import GRACE, OWLSTREAM, Supervisor
 
 LOCK_TIMEOUT = 5
@@ -36,12 +36,13 @@ class RunningService:
 def start_service(supervisor: Supervisor, settings: Settings) -> RunningService:
     """Returns once it can judge frames."""
     os.umask(0o077)
-    settings = settings.model_copy(update={"data_dir": settings.data_dir.resolve()})
+    apis = settings.api_processes or fitting_api_processes()
+    settings = settings.model_copy(update={"data_dir": settings.data_dir.resolve(), "api_processes": apis})
     supervisor.locks.append(supervisor.cleanup.enter_context(_locked(settings.data_dir)).fileno())
     refuse_leftover_database(settings)
     _check_port(settings)
     service = RunningService(discovery.url_of(settings), prepare_database(settings, remember_key=True) or "")
-    for name in ("data_dir", "host", "port"):
+    for name in ("data_dir", "host", "port", "api_processes"):
         supervisor.environment[f"{PREFIX}{name}".upper()] = str(getattr(settings, name))
     redis_url = settings.redis_url or _start_redis(supervisor, settings)
     supervisor.environment[f"{PREFIX}REDIS_URL"] = redis_url
@@ -50,6 +51,8 @@ def start_service(supervisor: Supervisor, settings: Settings) -> RunningService:
     supervisor.start_workers()
     with httpx.Client(trust_env=False) as http:  # one for all tries, since each new one loads every certificate
         _wait_until(lambda: http.get(f"{service.url}/health/ready").is_success, supervisor)
+    for _ in range(apis - 1):  # only now, or each would load the backbone for a new learner
+        supervisor.start("API", [*OWLSTREAM, "api"], GRACE)
     supervisor.cleanup.enter_context(discovery.announced(settings))
     return service
 
@@ -91,9 +94,8 @@ def _locked(folder: Path) -> Iterator[IO[str]]:
 
 def _check_port(settings: Settings) -> None:
     """Otherwise whatever holds the port would answer the readiness probe in the API's place."""
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        socket.create_server((settings.host, settings.port), family=family).close()
+        settings.listen().close()
     except OSError as error:
         raise Conflict(
             f"Cannot listen on {settings.host}:{settings.port} ({error}). Change --host or --port."

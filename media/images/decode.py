@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,11 +47,20 @@ class Deferred(Exception):
 
 @dataclass(frozen=True)
 class Picture:
-    """An upright, cropped RGB picture, no larger than its stored copy."""
+    """An upright, cropped RGB picture."""
 
-    image: Image.Image
+    cut: Image.Image
     fitting_jpeg: bytes | None = None
     """The stored copy, where the file needed only its metadata removed. `image` may then be a reduced reading of it."""
+    long_side: float = math.inf
+
+    @cached_property
+    def image(self) -> Image.Image:
+        """No larger than its stored copy. A frame of a still scene is never asked for it."""
+        if (scale := self.long_side / max(self.cut.size)) >= 1:
+            return self.cut
+        width, height = (max(round(side * scale), 1) for side in self.cut.size)
+        return self.cut.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
 
     def pixels(self, size: int, region: Box = WHOLE) -> NDArray[np.uint8]:
         """[size, size, 3]. Squashed, not cropped, so that a subject at the edge is still seen."""
@@ -90,12 +100,10 @@ class View:
         if self.fitting_jpeg:
             return Picture(self.image, self.fitting_jpeg)
         image = cropped(self.image, crop)
+        if max(image.size) > max(long_side, VIEW_SIZE):  # too large to hold until it is needed
+            return Picture(Picture(image, long_side=long_side).image)
         # Never the file's own image: a WebP or AVIF file keeps its decoder, with the pixels at full size.
-        if image is self.image or max(image.size) > long_side:
-            scale = min(long_side / max(image.size), 1)
-            width, height = (max(round(side * scale), 1) for side in image.size)
-            image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
-        return Picture(image)
+        return Picture(image.copy() if image is self.image else image, long_side=long_side)
 
     def to_jpeg(self) -> bytes:
         """For people to look at."""

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 
 import torch
 
+from .drivers import NVIDIA_DRIVER
+
 logger = logging.getLogger(__name__)
-NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
 @cache

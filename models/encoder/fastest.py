@@ -26,17 +26,17 @@ The blandest of them can fall to 0.99 after a training, while real pictures agre
 """
 
 
-def fastest_engine(encoder: Encoder, device: torch.device, spare_cores: int = 0) -> Engine:
+def fastest_engine(encoder: Encoder, device: torch.device) -> Engine:
     if device.type == "cuda":
         try:
             return GraphEngine(encoder, device)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
-        engine = fastest_engine(encoder, torch.device("cpu"), spare_cores)
+        engine = fastest_engine(encoder, torch.device("cpu"))
         engine.fallback_reason = "The GPU had no memory free for this network. Free some, and restart this process."
     elif importlib.util.find_spec("openvino"):
-        return CompiledEngine(encoder, device, spare_cores)
+        return CompiledEngine(encoder, device)
     else:
         engine = Engine(encoder, device)
         engine.fallback_reason = "OpenVINO is not installed. owlstream uses it on x86 processors only."
@@ -47,8 +47,8 @@ def fastest_engine(encoder: Encoder, device: torch.device, spare_cores: int = 0)
 class CompiledEngine(Engine):
     """Compiles at its first frame, so the weights must not change after that."""
 
-    def __init__(self, encoder: Encoder, device: torch.device, spare_cores: int) -> None:
-        self._cores = max(torch.get_num_threads() - spare_cores, 1)
+    def __init__(self, encoder: Encoder, device: torch.device) -> None:
+        self._cores = torch.get_num_threads()
         # OpenVINO runs frames singly and in order, so a larger batch would only make a camera's frame wait.
         super().__init__(encoder, device, batch_size=min(4 * self._cores, BATCH_SIZE))
         self._compiling, self._tried = threading.Lock(), False

@@ -25,6 +25,10 @@ class Layout(NamedTuple):
         first = [("embedding", "<f4", (self.dimensions,)), ("statistics", "<f4", (_STATISTICS,))]
         return np.dtype([*first, ("details", "<f2", (sum(self.details) + 1,))])
 
+    def embedding_in(self, row: bytes) -> Tensor:
+        """[D], without converting the rest."""
+        return torch.from_numpy(np.frombuffer(row, "<f4", self.dimensions).astype(np.float32))
+
 
 @dataclass(frozen=True)
 class Features:

@@ -8,12 +8,14 @@ or a single one.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..appending import RowProducts
 from ..encoder.features import Features
 from .class_sums import ClassSums, added_up, class_sums, within_class_residuals
 from .components import ALONE, NO_CLUSTER, clusters_within_classes
@@ -77,7 +79,7 @@ class PcocMixture(Head):
         pooled = self.pooled.remapped({class_id: class_id for class_id in classes.class_ids.tolist()})
         class_ids, counts, sums = map(torch.cat, zip(added_up([classes, pooled]), components, strict=True))
         columns, means = torch.searchsorted(classes.class_ids, class_ids), sums.div_(counts[:, None])
-        squares, damped = means.square().sum(1), means @ self.damped
+        squares, damped = means.norm(dim=1).square(), self._damp_means(means)
         slopes, offsets = _predictive(counts)
         slopes = slopes / _lengths(squares, damped)
         shares = (counts - DISCOUNT) / (counts[columns] - DISCOUNT)
@@ -120,6 +122,11 @@ class PcocMixture(Head):
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
         pooled = ClassSums(tensors["pooled_ids"], tensors["pooled_counts"], tensors["pooled_sums"])
         return cls(tensors["centre"], tensors["scale"], tensors["damped"], tensors["reach"], pooled)
+
+    @cached_property
+    def _damp_means(self) -> RowProducts:
+        """A label moves one mean and adds another, while frames wait."""
+        return RowProducts(self.damped)
 
     def _neighbours_in_pool(self, examples: Features, labels: Tensor, unlabelled: Unlabelled) -> ClassSums:
         """Only frames that are nearer to an example of this class than to any other example."""

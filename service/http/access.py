@@ -3,9 +3,10 @@
 from inspect import getdoc
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Security
+from fastapi import APIRouter, Depends, Header, Query, Request
+from fastapi.openapi.models import HTTPBearer
 from fastapi.routing import APIRoute
-from fastapi.security import HTTPBearer
+from fastapi.security.base import SecurityBase
 
 from ...contract.errors import Forbidden, NotFound
 from ...contract.learners import Role
@@ -16,20 +17,20 @@ from ...store.sql.keys import Caller
 from ...store.sql.learners import Learner
 from ..runtime import Runtime
 
-_DESCRIBED_AS_BEARER = Security(HTTPBearer(auto_error=False))
-
 
 async def _runtime(request: Request) -> Runtime:
     return request.app.state.runtime
 
 
-class _Allowing:
-    """An admin is always allowed."""
+class _Allowing(SecurityBase):
+    """An admin is always allowed. `Authentication` has read the key, so `model` is only for the API's description."""
+
+    model, scheme_name = HTTPBearer(), "HTTPBearer"
 
     def __init__(self, *roles: Role, whole_service: bool = False) -> None:
         self._roles, self._whole_service = (*roles, "admin"), whole_service
 
-    async def __call__(self, request: Request, _: object = _DESCRIBED_AS_BEARER) -> Caller:
+    async def __call__(self, request: Request) -> Caller:
         caller: Caller = request.state.caller
         if caller.role not in self._roles:
             raise Forbidden(f"A {caller.role} key cannot do this. Use a key with the role {' or '.join(self._roles)}.")

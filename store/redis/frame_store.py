@@ -11,6 +11,7 @@ import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from importlib.resources import files
 from itertools import islice
 from typing import Any, Literal, get_args
@@ -238,7 +239,12 @@ class FrameStore:
             after = ranks[-1]
 
     def _run(self, operation: str, *values: str | float | bytes) -> Any:
-        return self._redis.register_script(_SCRIPT)(args=[operation, self._prefix, *values])
+        return _script(self._redis)(args=[operation, self._prefix, *values])
+
+
+@lru_cache(maxsize=1)
+def _script(redis: Any) -> Any:
+    return redis.register_script(_SCRIPT)
 
 
 def pool_and_quarantine(stores: Stores, learner: Learner) -> list[FrameStore]:

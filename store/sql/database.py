@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -111,6 +112,21 @@ class Database:
         with suppress(exc.SQLAlchemyError), self.engine.connect() as connection:
             return connection.execute(statement, values).first()
         return None
+
+    def last_change(self) -> int | None:
+        """A number that stays the same only while nothing is committed. It never waits, so an event loop may ask.
+
+        None where that cannot be told at once, as on PostgreSQL.
+        """
+        if self.is_sqlite:
+            with suppress(sqlite3.Error):
+                return self._watching.execute("PRAGMA data_version").fetchone()[0]
+        return None
+
+    @cached_property
+    def _watching(self) -> sqlite3.Connection:
+        """Each connection has a number of its own, which leaves out its own commits."""
+        return sqlite3.connect(str(self.engine.url.database), timeout=0, check_same_thread=False)
 
     def health(self) -> StoreHealth:
         """Raises if it is down."""

@@ -25,6 +25,7 @@ from owlstream.contract.tasks import UPKEEP_TASK
 from owlstream.contract.values import now
 from owlstream.learner import due
 from owlstream.learner.events import publish_due
+from owlstream.learner.idle import Idle
 from owlstream.learner.switching import create_learner
 from owlstream.service.server import api_server
 from owlstream.store.settings import Settings
@@ -90,7 +91,7 @@ class InProcess:
     def work(self):
         """One tick of the workers. Upkeep is done on return, and a training goes on in the background."""
         with patch.multiple(due, **NO_PAUSES):
-            tick(self.stores, self._run_task, may_train=True)
+            tick(self.stores, self._run_task, may_train=True, idle=Idle())
 
     def _relay_events(self, server):
         started = now()
