@@ -3,6 +3,8 @@
 import importlib.util
 import time
 from collections.abc import Sequence
+from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -17,7 +19,7 @@ from ..measures import novelty_auroc
 from ..runs import Values
 
 PEERS = {"patchcore": "PatchCore", "padim": "PaDiM"}
-SIZE, BATCH = 256, 8
+SIZE, BATCH, CANDIDATES = 256, 8, 1024
 
 
 def require_anomalib() -> None:
@@ -28,6 +30,7 @@ def require_anomalib() -> None:
 @torch.no_grad()
 def run_peer(name: str, job: Job) -> Values:
     from anomalib.models import Padim, Patchcore
+    from anomalib.models.components.sampling import KCenterGreedy
 
     peer = {"patchcore": Patchcore, "padim": Padim}[name]()
 
@@ -38,9 +41,31 @@ def run_peer(name: str, job: Job) -> Values:
     peer.model.train()
     for batch in batches(job.train):
         peer.model(batch)
-    peer.fit()
+    with patch.object(KCenterGreedy, "select_coreset_idxs", _coreset):
+        peer.fit()
     peer.model.eval()
     started = time.perf_counter()
     scores = torch.cat([peer.model(batch).pred_score.flatten() for batch in batches(job.test)])
     rate = len(job.test) / (time.perf_counter() - started)
     return {"auroc": novelty_auroc(scores, [image.label != GOOD for image in job.test]), "rate": rate}
+
+
+def _coreset(sampler: Any) -> list[int]:
+    sampler.model.fit(sampler.embedding)
+    return farthest_first(sampler.model.transform(sampler.embedding), sampler.coreset_size)
+
+
+def farthest_first(points: Tensor, count: int) -> list[int]:
+    """The greedy choice that anomalib makes. Its own reads every point for each pick, for hours on two cores."""
+    chosen, distances = [0], torch.cdist(points[:1], points)[0]
+    while len(chosen) < count:
+        # Distances only fall, so the farthest candidate is the farthest of all until it falls below the last one's.
+        own, rows = distances.topk(min(CANDIDATES, len(points)))
+        between, least, picks = torch.cdist(points[rows], points[rows]), float(own[-1]), list[int]()
+        while len(chosen) + len(picks) < count and own[best := int(own.argmax())] >= least:
+            picks.append(int(rows[best]))
+            own = own.minimum(between[best])
+            own[best] = -1
+        chosen += picks
+        distances = distances.minimum(torch.cdist(points[picks], points).amin(0))
+    return chosen
