@@ -1,17 +1,19 @@
-"""The server that a team would otherwise write: LitServe around a plain classifier."""
+"""The servers that a team would otherwise write: LitServe or Mosec around a plain classifier."""
 
 import base64
 import io
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import httpx
 import litserve
+import mosec
 import numpy as np
 import torch
 from PIL import Image
@@ -23,34 +25,69 @@ from ...models.encoder.network import pretrained_encoder
 from ..served import family, free_port, signal_each, wait_for
 from .load import request
 
+Server = Literal["LitServe", "Mosec"]
 CLASSES = 81
-BATCH_WAIT = 0.005
+BATCH_WAIT_MS = 5
+_CHOICES = "OWLSTREAM_BENCH_PEER"  # Mosec reads the command line itself
 
 
 @dataclass(frozen=True)
 class Peer:
     backbone: str
     input_size: int | None
+    server: Server
     our_engine: bool
     workers: int
     batch: int
 
+    @classmethod
+    def of_this_process(cls) -> "Peer":
+        return cls(*json.loads(os.environ[_CHOICES]))
 
-class _Classifier(litserve.LitAPI):
-    def __init__(self, peer: Peer) -> None:
-        super().__init__(max_batch_size=peer.batch, batch_timeout=BATCH_WAIT if peer.batch > 1 else 0)
-        self._peer = peer
+    def requests(self, frames: Sequence[bytes]) -> list[bytes]:
+        """LitServe reads JSON or a form, and not a bare file."""
+        if self.server == "Mosec":
+            return [request("/inference", {}, frame) for frame in frames]
+        bodies = (json.dumps({"image": base64.b64encode(frame).decode()}).encode() for frame in frames)
+        return [request("/predict", {"Content-Type": "application/json"}, body) for body in bodies]
 
-    def setup(self, device: str) -> None:
+    @contextmanager
+    def running(self) -> Iterator[int]:
+        """Gives its port."""
+        port = free_port()
+        choices = {_CHOICES: json.dumps(astuple(self)), "MOSEC_LOG_LEVEL": "error"}
+        command = [sys.executable, "-P", "-m", __name__, "--address", "127.0.0.1", "--port", str(port)]
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | choices)
+
+        def ready() -> bool:
+            if process.poll() is not None:
+                raise RuntimeError(f"{self.server} ended while starting.")
+            with suppress(httpx.TransportError):
+                path = "" if self.server == "Mosec" else "health"
+                return httpx.get(f"http://127.0.0.1:{port}/{path}", trust_env=False).is_success
+            return False
+
+        try:
+            wait_for(ready, f"{self.server} to start", 600)
+            yield port
+        finally:
+            signal_each(family(process.pid), "kill")
+            process.wait()
+
+
+class _Classifier:
+    def __init__(self) -> None:
+        self._peer, self._device = Peer.of_this_process(), best_device()
         torch.set_num_threads(max(torch.get_num_threads() // self._peer.workers, 1))
-        self._encoder = pretrained_encoder(self._peer.backbone, self._peer.input_size).to(device)
+        self._encoder = pretrained_encoder(self._peer.backbone, self._peer.input_size).to(self._device)
         self._last_layer = torch.nn.Linear(self._encoder.blank_embedding().shape[1], CLASSES)
-        self._engine = fastest_engine(self._encoder, torch.device(device)) if self._peer.our_engine else None
+        self._engine = fastest_engine(self._encoder, self._device) if self._peer.our_engine else None
         if self._engine:
             self._engine.warm_up()
 
-    def decode_request(self, request: dict[str, str]) -> Tensor:
-        image, size = Image.open(io.BytesIO(base64.b64decode(request["image"]))), self._encoder.spec.input_size
+    def decode(self, file: bytes) -> Tensor:
+        image, size = Image.open(io.BytesIO(file)), self._encoder.spec.input_size
+        image.draft(None, (size, size))
         return torch.from_numpy(np.array(image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)))
 
     def predict(self, pictures: Tensor) -> Any:
@@ -59,45 +96,44 @@ class _Classifier(litserve.LitAPI):
             if self._engine:
                 embeddings = self._engine.measure(pixels).embedding
             else:
-                embeddings = self._encoder(pixels.to(self.device) / 255).cpu()
-            classes = self._last_layer(embeddings).argmax(1).tolist()
-        return classes if self._peer.batch > 1 else classes[0]
-
-    def encode_response(self, output: int) -> dict[str, int]:
-        return {"class": output}
+                embeddings = self._encoder(pixels.to(self._device) / 255).cpu()
+            answers = [{"class": best} for best in self._last_layer(embeddings).argmax(1).tolist()]
+        return answers if self._peer.batch > 1 else answers[0]
 
 
-def requests_for_peer(frames: Sequence[bytes]) -> list[bytes]:
-    """LitServe reads JSON or a form, and not a bare file."""
-    bodies = (json.dumps({"image": base64.b64encode(frame).decode()}).encode() for frame in frames)
-    return [request("/predict", {"Content-Type": "application/json"}, body) for body in bodies]
+class _ForLitServe(litserve.LitAPI):
+    def setup(self, device: str) -> None:
+        self._classifier = _Classifier()
+
+    def decode_request(self, request: dict[str, str]) -> Tensor:
+        return self._classifier.decode(base64.b64decode(request["image"]))
+
+    def predict(self, pictures: Tensor) -> Any:
+        return self._classifier.predict(pictures)
 
 
-@contextmanager
-def running(peer: Peer) -> Iterator[int]:
-    """Gives its port."""
-    port = free_port()
-    command = [sys.executable, "-P", "-m", __name__, json.dumps([port, *astuple(peer)])]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+class _ForMosec(mosec.Worker):
+    def __init__(self) -> None:
+        super().__init__()
+        self._classifier = _Classifier()
 
-    def ready() -> bool:
-        if process.poll() is not None:
-            raise RuntimeError("LitServe ended while starting.")
-        with suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
-        return False
+    def deserialize(self, data: bytes) -> Tensor:
+        return self._classifier.decode(data)
 
-    try:
-        wait_for(ready, "LitServe to start", 600)
-        yield port
-    finally:
-        signal_each(family(process.pid), "kill")
-        process.wait()
+    def forward(self, data: Tensor | list[Tensor]) -> Any:
+        return self._classifier.predict(torch.stack(data) if isinstance(data, list) else data)
+
+
+def _serve(peer: Peer, port: int) -> None:
+    if peer.server == "Mosec":
+        server = mosec.Server()
+        server.append_worker(_ForMosec, peer.workers, peer.batch, BATCH_WAIT_MS)
+        return server.run()
+    api = _ForLitServe(max_batch_size=peer.batch, batch_timeout=BATCH_WAIT_MS / 1000 if peer.batch > 1 else 0)
+    accelerator: Any = best_device().type
+    other = litserve.LitServer(api, accelerator, devices=1, workers_per_device=peer.workers)
+    return other.run("127.0.0.1", port, num_api_servers=1, log_level="error", generate_client_file=False)
 
 
 if __name__ == "__main__":
-    given_port, *choices = json.loads(sys.argv[1])
-    chosen = Peer(*choices)
-    accelerator: Any = best_device().type
-    server = litserve.LitServer(_Classifier(chosen), accelerator, devices=1, workers_per_device=chosen.workers)
-    server.run("127.0.0.1", given_port, num_api_servers=1, log_level="error", generate_client_file=False)
+    _serve(Peer.of_this_process(), int(sys.argv[-1]))

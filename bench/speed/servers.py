@@ -1,4 +1,4 @@
-"""owlstream, the peer and the limit, in turn over several rounds."""
+"""owlstream, the peers and the limit, in turn over several rounds."""
 
 import itertools
 import statistics
@@ -10,40 +10,46 @@ import torch
 from ...models.encoder.network import pretrained_encoder
 from .limit import Limit
 from .load import Load, run_load
-from .peer import Peer, requests_for_peer, running
+from .peer import Peer, Server
 from .work import with_full_pool
 from .workload import Row, Workload
 
 CONNECTIONS, PEER_BATCHES, MOST_PEER_WORKERS = 16, (1, 8), 8
-OURS, PEER, PEER_WITH_ENGINE = "owlstream", "LitServe, eager", "LitServe, our engine"
+OURS, STILL, PEER = "owlstream", "owlstream, still scenes", "LitServe, eager"
+PEERS: dict[str, tuple[Server, bool]] = {
+    PEER: ("LitServe", False),
+    "LitServe, our engine": ("LitServe", True),
+    "Mosec, our engine": ("Mosec", True),
+}
 
 
 def servers(workload: Workload) -> Iterator[Row]:
     # A pool that is still filling sets off a new fit of the gate, which a service does only a few times in its life.
     start = with_full_pool(workload)
     limit = Limit(pretrained_encoder(workload.backbone, workload.input_size))
-    posts = requests_for_peer(workload.frames)
     workers = sorted({1, min(torch.get_num_threads(), MOST_PEER_WORKERS)})
     contenders = {
         name: [
-            Peer(workload.backbone, workload.input_size, own, *shape)
+            Peer(workload.backbone, workload.input_size, *kind, *shape)
             for shape in itertools.product(workers, PEER_BATCHES)
         ]
-        for name, own in ((PEER, False), (PEER_WITH_ENGINE, True))
+        for name, kind in PEERS.items()
     }
     rates, latencies, limits, ours = defaultdict(list), defaultdict(list), [], []
     for _ in range(workload.rounds):
         with workload.serving(start) as served:
             busy, alone = _busy_and_alone(served.port, workload.requests(served), workload.seconds)
+            still = _busy_and_alone(served.port, workload.of_cameras(served, workload.fixed_cameras), workload.seconds)
         ours.append(busy)
-        rates[OURS].append(busy.frames_a_second)
-        latencies[OURS].append(alone.milliseconds())
+        for name, (many, one) in ((OURS, (busy, alone)), (STILL, still)):
+            rates[name].append(many.frames_a_second)
+            latencies[name].append(one.milliseconds())
         limits.append(limit.frames_a_second(workload.frames, workload.seconds))
         for name, peers in contenders.items():
             tried = {}
             for peer in peers:
-                with running(peer) as port:
-                    busy, alone = _busy_and_alone(port, posts, workload.seconds)
+                with peer.running() as port:
+                    busy, alone = _busy_and_alone(port, peer.requests(workload.frames), workload.seconds)
                 tried[peer] = busy.frames_a_second, alone.milliseconds()
             fastest, quickest = max(tried, key=lambda one: tried[one][0]), min(tried, key=lambda one: tried[one][1])
             rates[name].append(tried[fastest][0])

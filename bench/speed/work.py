@@ -3,9 +3,11 @@
 import itertools
 import multiprocessing
 import statistics
+import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...client.api import Client
@@ -18,6 +20,7 @@ from .workload import IDLE_SECONDS, Row, Workload, api_memory, wait_until_quiet
 
 QUERIES, CONNECTIONS, LEARNERS = 20, 16, 20
 FLOOD_CONNECTIONS, QUIET_RATE = 256, 10
+LABELS_A_SECOND = 5
 
 
 def work(workload: Workload) -> Iterator[Row]:
@@ -31,14 +34,17 @@ def work(workload: Workload) -> Iterator[Row]:
             yield f"{QUERIES} queries from a pool of {client.status().pool_size}", f"{seconds_to_query(client):.2f} s"
             yield _label(workload, client)
             wait_until_idle(client, IDLE_SECONDS)
-            yield from _while_training(workload, served, client, turns, capacity / 2)
+            yield from _beside_other_work(workload, served, client, turns, capacity / 2)
             before = api_memory(served)
             yield "the API's memory", f"{before:.2f} GB"
             for number in range(LEARNERS):
                 with served.client(f"other-{number}") as other:
                     create_learner(other)
                     other.judge(workload.frames[:1])
-            yield f"with {LEARNERS} more learners", f"{1000 * (api_memory(served) - before):+.0f} MB"
+            grown = api_memory(served) - before
+            wait_until_quiet(served)
+            rate = run_load(served.port, Load(turns, CONNECTIONS), workload.seconds).frames_a_second
+            yield f"with {LEARNERS} more learners", f"{1000 * grown:+.0f} MB; {rate:.0f} frames a second"
 
 
 def with_full_pool(workload: Workload) -> Path:
@@ -94,7 +100,7 @@ def _flood(workload: Workload, served: Served, turns: Iterator[bytes]) -> Iterat
     yield "another source meanwhile", f"median {quiet.milliseconds():.0f} ms; {len(quiet.refusals)} refused"
 
 
-def _while_training(
+def _beside_other_work(
     workload: Workload, served: Served, client: Client, turns: Iterator[bytes], rate: float
 ) -> Iterator[Row]:
     def p99() -> float:
@@ -102,10 +108,35 @@ def _while_training(
         return run_load(served.port, Load(turns, CONNECTIONS, rate), 4 * workload.seconds).milliseconds(99)
 
     wait_until_quiet(served)
-    without, training = p99(), client.start_training()
+    without = p99()
+    yield f"p99 at {rate:.0f} frames a second", f"{without:.0f} ms"
+    with _labelling(client, workload.photos[0].label):
+        beside = p99()
+    yield f"the same with {LABELS_A_SECOND} labels a second", f"{beside:.0f} ms, {beside / without:.2f} ×"
+    wait_until_idle(client, IDLE_SECONDS)
+    training = client.start_training()
     wait_for(lambda: client.training(training.id).stage in ("inversion", "train_step"), "the training to start", 600)
     beside, state = p99(), client.training(training.id).state
-    yield f"p99 at {rate:.0f} frames a second", f"{without:.0f} ms"
     yield f"the same with a training {state}", f"{beside:.0f} ms, {beside / without:.2f} ×"
     if state == "running":
         client.call("DELETE", f"{learner_path(DEFAULT_LEARNER)}/trainings/{training.id}")
+
+
+@contextmanager
+def _labelling(client: Client, label: str) -> Iterator[None]:
+    pooled, ended = client.call("GET", f"{learner_path(DEFAULT_LEARNER)}/pool?limit=1000")["items"], threading.Event()
+
+    def label_in_turn() -> None:
+        for frame in pooled:
+            due = time.perf_counter() + 1 / LABELS_A_SECOND
+            client.answer([Answer(frame_id=frame["id"], label=label)])
+            if ended.wait(due - time.perf_counter()):
+                return
+
+    with ThreadPoolExecutor(1) as aside:
+        labelling = aside.submit(label_in_turn)
+        try:
+            yield
+        finally:
+            ended.set()
+        labelling.result()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from numpy.typing import NDArray
 from PIL import Image
 
 from ...client.api import Client
@@ -27,6 +28,7 @@ from .load import request
 Row = tuple[str, str]
 """What was measured, and the result."""
 CAMERA, QUALITY, SENSOR_NOISE = (640, 480), 85, 3
+FIXED_CAMERAS, SCENES, FRAMES_A_SCENE = 16, 4, 10
 IDLE_SECONDS = 3600
 # Ten usual pools hold more than the usual byte budget.
 POOL_BYTES = 4 * 2**30
@@ -43,6 +45,7 @@ class Workload:
     """Of each load."""
     rounds: int
     redis_program: str
+    videos: Sequence[Path] = ()
 
     @cached_property
     def photos(self) -> list[LabelledImage]:
@@ -51,14 +54,31 @@ class Workload:
     @cached_property
     def frames(self) -> list[bytes]:
         """Each test photo as a camera would send it."""
-        photos, rng = read_dataset(self.data, "test"), np.random.default_rng(0)
-        noise = rng.normal(0, SENSOR_NOISE, (CAMERA[1], CAMERA[0], 1)).round().astype(np.int16)
-        enlarged = (decode(photos[at].data).image.resize(CAMERA) for at in rng.permutation(len(photos)))
-        return [_jpeg(Image.fromarray((np.asarray(one) + noise).clip(0, 255).astype(np.uint8))) for one in enlarged]
+        noise = _noise(0)
+        return [_filmed(scene, noise) for scene in self._scenes()]
+
+    @cached_property
+    def fixed_cameras(self) -> list[list[bytes]]:
+        """Each one's scene changes once in ten frames, at a time of its own. Every frame has new noise."""
+        scenes, noises, cameras = itertools.cycle(self._scenes()), list(map(_noise, range(FRAMES_A_SCENE))), []
+        for start in range(FIXED_CAMERAS):
+            frames = [_filmed(scene, noise) for scene in itertools.islice(scenes, SCENES) for noise in noises]
+            cameras.append(frames[start:] + frames[:start])
+        return cameras
+
+    def _scenes(self) -> Iterator[Image.Image]:
+        photos = read_dataset(self.data, "test")
+        return (
+            decode(photos[at].data).image.resize(CAMERA) for at in np.random.default_rng(0).permutation(len(photos))
+        )
 
     def requests(self, served: Served, sources: Sequence[str] = ("camera",)) -> list[bytes]:
-        key, path = {"Authorization": f"Bearer {served.key}"}, f"{learner_path(DEFAULT_LEARNER)}/frames"
-        return [request(f"{path}?source={name}", key, one) for one, name in zip(self.frames, itertools.cycle(sources))]
+        return [_post(served, name, one) for one, name in zip(self.frames, itertools.cycle(sources))]
+
+    def of_cameras(self, served: Served, cameras: Sequence[Sequence[bytes]]) -> list[bytes]:
+        """A frame from each in turn."""
+        turns = zip(*cameras, strict=True)
+        return [_post(served, f"fixed-{number}", one) for turn in turns for number, one in enumerate(turn)]
 
     def usual(self) -> Path:
         """A data folder in which every training photo is an example."""
@@ -94,6 +114,19 @@ class Workload:
         with self.stopped(start) as served, served:
             wait_until_quiet(served)
             yield served
+
+
+def _post(served: Served, source: str, frame: bytes) -> bytes:
+    path = f"{learner_path(DEFAULT_LEARNER)}/frames?source={source}"
+    return request(path, {"Authorization": f"Bearer {served.key}"}, frame)
+
+
+def _noise(seed: int) -> NDArray[np.int16]:
+    return np.random.default_rng(seed).normal(0, SENSOR_NOISE, (CAMERA[1], CAMERA[0], 1)).round().astype(np.int16)
+
+
+def _filmed(scene: Image.Image, noise: NDArray[np.int16]) -> bytes:
+    return _jpeg(Image.fromarray((np.asarray(scene) + noise).clip(0, 255).astype(np.uint8)))
 
 
 def _workers(served: Served) -> list[psutil.Process]:

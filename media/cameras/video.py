@@ -169,4 +169,5 @@ def _last_frame(decoder: VideoCodecContext, encoded_frames: list[EncodedFrame]) 
 
 
 def _upright(frame: av.VideoFrame) -> Image.Image:
-    return frame.to_image().rotate(frame.rotation, expand=True)
+    # Through NumPy, since `to_image` takes eight times as long.
+    return Image.fromarray(frame.to_ndarray(format="rgb24")).rotate(frame.rotation, expand=True)

@@ -1,4 +1,4 @@
-"""The fast engine for x86 processors: the same pass, compiled by OpenVINO, in bfloat16 where the processor has it."""
+"""The fast engine for processors: the same pass, compiled by OpenVINO, in bfloat16 where the processor has it."""
 
 import copy
 import importlib.util
@@ -39,7 +39,7 @@ def fastest_engine(encoder: Encoder, device: torch.device) -> Engine:
         return CompiledEngine(encoder, device)
     else:
         engine = Engine(encoder, device)
-        engine.fallback_reason = "OpenVINO is not installed. owlstream uses it on x86 processors only."
+        engine.fallback_reason = "OpenVINO is not installed. owlstream installs it on Linux and Windows."
     logger.warning("%s runs on a slower engine. %s", encoder.spec.backbone, engine.fallback_reason)
     return engine
 

@@ -70,14 +70,6 @@ def yard(learner):
     return learner
 
 
-@pytest.fixture
-def measured(in_process, monkeypatch):
-    """The pictures that have gone through the network since it was last cleared."""
-    seen, stack = [], judging.stack_pixels
-    monkeypatch.setattr(judging, "stack_pixels", lambda pictures, size: seen.extend(pictures) or stack(pictures, size))
-    return seen
-
-
 only_in_process = pytest.mark.parametrize("service", ["in_process"], indirect=True)
 
 

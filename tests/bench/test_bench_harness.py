@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from owlstream.bench.data import load_images
+from owlstream.bench.inspection import peers
 from owlstream.bench.report import Column, markdown_table, write_report
 from owlstream.bench.runs import Result, choose_device, run_grid
 from owlstream.contract.errors import Conflict, InvalidInput
@@ -123,3 +124,11 @@ def test_unusable_data_is_named(tmp_path):
         load_images(str(tmp_path), "train", 4, class_names=["dog"])
     with pytest.raises(InvalidInput, match="torchvision:NAME:FOLDER"):
         load_images("torchvision:MNIST", "train", 4)
+
+
+def test_the_coreset_is_the_greedy_one_however_few_candidates_are_held(monkeypatch):
+    monkeypatch.setattr(peers, "CANDIDATES", 16)
+    points, greedy = torch.randn(300, 5, generator=torch.Generator().manual_seed(0)).double(), [0]
+    while len(greedy) < 60:
+        greedy.append(int(torch.cdist(points[greedy], points).amin(0).argmax()))
+    assert peers.farthest_first(points, 60) == greedy

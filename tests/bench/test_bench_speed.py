@@ -27,6 +27,7 @@ def test_each_server_is_loaded_and_the_engines_are_compared(tmp_path, monkeypatc
 
     table = (tmp_path / "out/speed/servers.md").read_text()
     rates = dict(re.findall(r"\| (.+): frames a second \| (\d+)", table))
-    assert list(rates) == ["owlstream", "LitServe, eager", "LitServe, our engine", "limit"]
+    assert list(rates) == ["owlstream", "owlstream, still scenes", *servers.PEERS, "limit"]
+    assert "0" not in rates.values()
     assert "refused, and pooled | 0, and" in table
     assert re.search(r"the same top class (100|9\d)", (tmp_path / "out/speed/agreement.md").read_text())

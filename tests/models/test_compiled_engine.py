@@ -19,7 +19,7 @@ from support.servers import SMALL
 
 pytestmark = pytest.mark.skipif(
     not isinstance(fastest_engine(untrained_encoder("conv4"), CPU := torch.device("cpu")), CompiledEngine),
-    reason="OpenVINO is installed on x86 only",
+    reason="OpenVINO is not installed on macOS",
 )
 IMAGES = [*shots("gear", 5), *shots("crate", 3, fault="noise"), black()]
 

@@ -18,6 +18,7 @@ from owlstream.models.gate.protocol import LearnerSize, Reference
 from owlstream.models.gate.schedule import carried_over
 from owlstream.models.model import Model
 from owlstream.models.training.folding import folded
+from owlstream.models.training.output_layer import CosineLayer
 from support.pictures import SIDES, lit_from, shots
 from support.servers import SMALL
 from support.training import examples_of, trained
@@ -113,3 +114,9 @@ def test_a_training_that_diverges_makes_no_version(encoder):
     images = shots("gear", 10) + shots("crate", 10)
     candidate, comparison = training(encoder, images, torch.arange(20) // 10, epochs=2, real_weight=1e39)
     assert candidate is None and "diverged" in comparison.reason
+
+
+def test_the_trainings_classifier_is_decided_from_the_start_where_classes_look_alike():
+    labels = torch.arange(40) // 30
+    embeddings = 1 + 0.01 * torch.randn(40, 64) + 0.05 * torch.randn(2, 64)[labels]
+    assert functional.cross_entropy(CosineLayer.at_class_means(embeddings, labels)(embeddings), labels) < 0.01
