@@ -13,7 +13,7 @@ from ulid import ULID
 
 from ..contract.errors import InvalidInput, TooLarge
 from ..contract.frames import DEFAULT_SOURCE, FileDetails, Frame, Judgement, Origin
-from ..contract.oracle import ExamplesAdded, InvalidFile
+from ..contract.oracle import ClassChoice, ExamplesAdded, InvalidFile
 from ..contract.overview import Stage
 from ..contract.regions import Region
 from ..contract.values import Box, now
@@ -251,7 +251,7 @@ def _verdicts(loaded: Loaded, measured: Sequence[Measured], sources: Sequence[st
 def add_example_files(
     stores: Stores, loaded: Loaded, caller: Caller, label: str, uploads: Sequence[Upload]
 ) -> ExamplesAdded:
-    return save_examples(stores, loaded, caller, label, copy_files(loaded, uploads), loaded)
+    return save_examples(stores, loaded, caller, ClassChoice(label=label), copy_files(loaded, uploads), loaded)
 
 
 def copy_files(
@@ -279,7 +279,12 @@ def checked_size(files: Sequence[Copy | InvalidFile], most_bytes: float) -> int:
 
 
 def save_examples(
-    stores: Stores, loaded: Loaded, caller: Caller, label: str, files: Sequence[Copy | InvalidFile], copied_by: Loaded
+    stores: Stores,
+    loaded: Loaded,
+    caller: Caller,
+    choice: ClassChoice,
+    files: Sequence[Copy | InvalidFile],
+    copied_by: Loaded,
 ) -> ExamplesAdded:
     """In one transaction. If a promotion came since `copied_by`, they are encoded again."""
     copies = [file for file in files if isinstance(file, Copy)]
@@ -290,4 +295,4 @@ def save_examples(
     if loaded.version is not copied_by.version:
         rows = loaded.embed([copy.image for copy in copies])
         copies = [replace(copy, features=row) for copy, row in zip(copies, rows, strict=True)]
-    return ExamplesAdded(**dict(labels.add_examples(stores, loaded, caller, label, copies)), invalid=invalid)
+    return ExamplesAdded(**dict(labels.add_examples(stores, loaded, caller, choice, copies)), invalid=invalid)

@@ -47,15 +47,19 @@ def answer(
     return answered
 
 
-def add_examples(stores: Stores, loaded: Loaded, caller: Caller, label: str, copies: Sequence[Copy]) -> Labelled:
+def add_examples(
+    stores: Stores, loaded: Loaded, caller: Caller, choice: ClassChoice, copies: Sequence[Copy]
+) -> Labelled:
     """A frame that is there already was added by an earlier try of the same request, and stays as it now is."""
+    label = name_of(loaded, choice)
     with stores.sql.read() as session:
         earlier = frames.by_frame_id(session, loaded.learner.id, [copy.frame_id for copy in copies])
         for copy in copies:
             if (row := earlier.get(copy.frame_id)) and (problem := _why_not_a_repeat(session, row, label)):
                 raise Conflict(f"{copy.origin.name or 'The image'} {problem}. Nothing was saved.")
     new = {copy.frame_id: copy for copy in copies if copy.frame_id not in earlier}
-    labelled = _record(stores, loaded, caller, [Answer(frame_id=id_, label=label) for id_ in new], new, set())
+    answers = [Answer(frame_id=id_, label=choice.label, class_id=choice.class_id) for id_ in new]
+    labelled = _record(stores, loaded, caller, answers, new, set())
     ids = {id_: row.id for id_, row in earlier.items()} | {
         example.frame_id: example.id for example in labelled.examples
     }

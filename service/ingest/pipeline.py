@@ -136,7 +136,7 @@ async def add_examples(
     choice: ClassChoice,
 ) -> ExamplesAdded:
     def save(stores: Stores, latest: Loaded) -> ExamplesAdded:
-        return judging.save_examples(stores, latest, caller, labels.name_of(latest, choice), files, copied_by=loaded)
+        return judging.save_examples(stores, latest, caller, choice, files, copied_by=loaded)
 
     most_bytes = COPIES_TO_REQUEST * runtime.settings.max_request_bytes
     async with runtime.admission.place(learner, source):

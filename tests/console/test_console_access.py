@@ -74,7 +74,7 @@ def test_the_policy_stops_the_page_from_reading_text_as_markup(open_console):
     console = open_console("try")
     refused = console.page.evaluate("() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } }")
     assert refused == "TypeError"
-    console.errors.clear()
+    console.wait_for(lambda: console.errors, "the browser to log it").clear()
 
 
 def test_only_the_consoles_own_files_need_no_key(service):

@@ -9,6 +9,7 @@ from sqlalchemy import update
 from owlstream.contract.errors import InvalidInput, Unavailable
 from owlstream.contract.frames import Frame, Origin
 from owlstream.contract.learners import NewKey, NewLearner
+from owlstream.contract.oracle import ClassChoice
 from owlstream.contract.values import now
 from owlstream.learner import calibrating, labels, pool_lists, rejudging, switching, training, upkeep
 from owlstream.learner.browsing import FrameFilter
@@ -61,7 +62,7 @@ class Site:
         images, origin = shots(kind, 6, seed=9), Origin(source="direct", received_at=now())
         rows = enumerate(zip(images, self.loaded.embed(images), strict=True))
         copies = [Copy(f"{kind}{number}", origin, *row) for number, row in rows]
-        labels.add_examples(self.stores, self.loaded, self.caller, kind, copies)
+        labels.add_examples(self.stores, self.loaded, self.caller, ClassChoice(label=kind), copies)
 
     def due(self):
         with self.stores.sql.read() as session:
