@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..encoder.engine import Engine
+from ..head.class_sums import class_sums
 from .batches import STRONG_CROP, Augmentation, views_of
 
 GENTLE_CROP = 0.8
@@ -23,6 +24,9 @@ BEYOND_CHANCE = 2
 """In standard errors."""
 # A change harms a class if it leaves less than this share of its separation from another, at this significance.
 LEAST_KEPT, SIGNIFICANCE = 2 / 3, 0.05
+UNPROVEN_SHARE = 0.1
+OPPOSED = -0.5
+"""The cosine below which what a mirror does to one class undoes what it does to another."""
 HARMED_SHARE = 0.2
 """Of the classes. Beyond this, the change is not used."""
 
@@ -49,9 +53,11 @@ def safe_augmentation(
         parts.append(torch.stack([engine.measure(pixels).with_details for pixels in (views[0].flip(3), *views)]))
     mirrored, plain, relit, *cropped = torch.cat(parts, dim=1)
 
+    def points(rows: Tensor) -> Tensor:
+        return _weighed_alike(rows.split([engine.layout.dimensions, *engine.layout.details], dim=1))
+
     def separation(rows: Tensor) -> Tensor:
-        groups = rows.split([engine.layout.dimensions, *engine.layout.details], dim=1)
-        return _separation(_left_out_scores(groups, columns), columns)
+        return _separation(_left_out_scores(points(rows), columns), columns)
 
     before, least = separation(plain), NormalDist().inv_cdf(1 - SIGNIFICANCE / max(len(class_ids) - 1, 1))
 
@@ -60,7 +66,9 @@ def safe_augmentation(
         lost = (before - after > least * error / len(drawn) ** 0.5) & (after < LEAST_KEPT * before)
         return bool(lost.any(1).float().mean() > HARMED_SHARE)
 
-    twins = _mirror_twins(separation(plain + mirrored), separation(plain - mirrored), BEYOND_CHANCE * error)
+    sides = functional.normalize(class_sums(points(plain - mirrored), columns).sums)
+    opposed = sides @ sides.T < OPPOSED
+    twins = _mirror_twins(separation(plain + mirrored), separation(plain - mirrored), opposed, BEYOND_CHANCE * error)
     return Augmentation(
         GENTLE_CROP if harms(*cropped) else STRONG_CROP,
         not harms(relit),
@@ -68,27 +76,35 @@ def safe_augmentation(
     )
 
 
-def _mirror_twins(unsided: Tensor, sided: Tensor, chance: Tensor) -> dict[int, int]:
-    """What each class becomes in a mirror, where that is shown. All three are [K, K].
+def _mirror_twins(unsided: Tensor, sided: Tensor, opposed: Tensor, chance: Tensor) -> dict[int, int]:
+    """What each class becomes in a mirror, where that is shown. All four are [K, K].
 
     `unsided` is the separation by what a picture shares with its mirror image, and `sided` by what it does not. A
-    class stays itself if the first tells it from every other. Two swap if nothing but the second tells them apart.
+    class stays itself if the first tells it from every other, about as well as the second does. Two swap if nothing
+    but the second tells them apart, and it is `opposed` in the two.
     """
-    columns, apart = torch.arange(len(sided)), unsided > chance
-    by_side = (sided > chance) & (sided >= unsided)
-    stays = ((apart & ~by_side) | (columns[:, None] == columns)).all(1)
-    evidence, twins = ((sided - unsided) * (by_side & ~apart)).max(1)
+    columns = torch.arange(len(sided))
+    unsided = unsided.masked_fill(columns[:, None] == columns, torch.inf)
+    # Among many rivals, each seen in a few pictures, some fall short of proof by bad luck alone.
+    unproven = (unsided <= chance).sum(1) > UNPROVEN_SHARE * (len(sided) - 1)
+    stays = ~unproven & ((unsided > chance / 2) & (sided - unsided <= chance / 2)).all(1)
+    evidence, twins = ((sided - unsided).clamp(min=0) * ((sided > chance) & (unsided <= chance) & opposed)).max(1)
     swaps = (evidence > chance[columns, twins] / 2) & (twins[twins] == columns)
     return {int(column): int(twins[column] if swaps[column] else column) for column in columns[stays | swaps]}
 
 
-def _left_out_scores(groups: Sequence[Tensor], columns: Tensor) -> Tensor:
-    """[N, K]: each row's, from a ridge regression fitted without it. Groups of features [N, any] weigh the same."""
-    kernel = torch.ones(len(columns), len(columns))
+def _weighed_alike(groups: Sequence[Tensor]) -> Tensor:
+    """Groups of features [N, any] -> centred unit rows."""
+    parts = []
     for group in groups:
         spread = group.std(0, correction=0)
-        points = functional.normalize((group - group.mean(0)) / (spread + spread.mean()).clamp(min=1e-12))
-        kernel += points @ points.T / len(groups)
+        parts.append(functional.normalize((group - group.mean(0)) / (spread + spread.mean()).clamp(min=1e-12)))
+    return torch.cat(parts, dim=1) / len(groups) ** 0.5
+
+
+def _left_out_scores(points: Tensor, columns: Tensor) -> Tensor:
+    """[N, K]: each row's, from a ridge regression fitted without it."""
+    kernel = 1 + points @ points.T
     inverse, targets = torch.linalg.inv(kernel + RIDGE * torch.eye(len(kernel))), functional.one_hot(columns).float()
     return targets - inverse @ targets / inverse.diagonal()[:, None]
 

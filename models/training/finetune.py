@@ -20,9 +20,7 @@ from .output_layer import OutputLayer
 
 FROZEN_SHARE = 0.4
 # Adam moves every weight by about its rate, so a network with small weights needs a small rate.
-LEARNING_RATE, RATE_OVER_WEIGHT = 1.4e-3, 1 / 60
-# A training of fewer steps has less time to recover from a bad one, so it is slower.
-LONG_TRAINING, SLOWEST = 2000, 0.5
+LEARNING_RATE, RATE_OVER_WEIGHT = 7e-4, 1 / 120
 # A network without batch norm, such as a transformer, learns in its last third alone, and more slowly.
 FROZEN_SHARE_WITHOUT_BATCH_NORM, SLOWER_WITHOUT_BATCH_NORM = 2 / 3, 4
 LABEL_SMOOTHING = 0.1
@@ -77,7 +75,7 @@ def finetune(encoder: Encoder, output: OutputLayer, plan: TrainingPlan, last_lay
             lambda at_once: torch.cat([embed(part) for part in synthetic.split(at_once)]) if len(synthetic) else nothing
         )
     rehearsals = endless_rows(len(synthetic), rehearsed_at_once)
-    rate = _learning_rate(encoder, learning) * min(max(plan.steps / LONG_TRAINING, SLOWEST**2), 1) ** 0.5
+    rate = _learning_rate(encoder, learning)
     optimizer = torch.optim.AdamW([*learning, *output.parameters()], rate, weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=max(plan.steps, 10), pct_start=0.2)
 

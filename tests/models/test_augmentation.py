@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from owlstream.models.encoder.engine import Engine
 from owlstream.models.encoder.network import pretrained_encoder
-from owlstream.models.training.augmentation import GENTLE_CROP, safe_augmentation
+from owlstream.models.training.augmentation import GENTLE_CROP, _mirror_twins, safe_augmentation
 from owlstream.models.training.batches import STRONG_CROP, Augmentation, augmented_batches
 from support.pictures import encode
 from support.servers import SMALL
@@ -82,3 +82,12 @@ def test_a_mirrored_view_carries_the_label_that_it_shows():
     batches = islice(augmented_batches(images, torch.tensor([4, 2]), 8, 2, augmentation), 20)
     seen = {(int(label), int(view[0, 0, 0])) for batch in batches for view, label in zip(*batch, strict=True)}
     assert seen == {(4, 200), (7, 0), (2, 200)}
+
+
+def test_among_many_classes_one_unproven_rival_does_not_forbid_the_mirror():
+    unsided, sided, chance = torch.ones(30, 30), torch.ones(30, 30), torch.full((30, 30), 0.87)
+    for pair, separations in {(0, 1): (0.75, 0.5), (2, 3): (0.1, 0.7), (4, 5): (0.1, 1), (6, 7): (0.1, 1)}.items():
+        unsided[pair, pair[::-1]], sided[pair, pair[::-1]] = separations
+    opposed = (torch.arange(30) < 6).expand(30, 30)
+    twins = _mirror_twins(unsided, sided, opposed, chance)
+    assert [twins.get(column) for column in range(9)] == [0, 1, None, None, 5, 4, None, None, 8]
