@@ -232,7 +232,8 @@ def _judge(loaded: Loaded, files: Sequence[Decoded], measured: Sequence[Measured
             content = Content(file.picture, own.packed, file.view)
         else:
             judgement, content = Judgement(verdict="invalid", reason=file.problem), None
-        frame = Frame(id=file.frame_id, crop=file.crop, **vars(file.origin), **vars(judgement) | {"heatmap": None})
+        frame = Frame(id=file.frame_id, crop=file.crop, **vars(file.origin), **vars(judgement))
+        frame.heatmap = None  # it is for the answer, and is not stored
         may_be_repeat = bool(file.upload.idempotency_key)
         arrivals.append(Arrival(frame, content, may_be_repeat, file.upload.checksum, judgement.heatmap))
     return arrivals

@@ -46,7 +46,8 @@ def _over_squares(difference: Image.Image) -> Iterator[tuple[int, Image.Image]]:
     """Its means over squares of each side."""
     yield 1, difference
     # Quicker than resizing. A last row that filled no square would be too noisy, so it is left out.
-    means = difference.reduce(3, (0, 0, *(length - length % 3 or length for length in difference.size)))
+    width, height = (length - length % 3 or length for length in difference.size)
+    means = difference.reduce(3, (0, 0, width, height))
     yield 3, means
     for side in (9, 27):
         means = means.resize((max(means.width // 3, 1), max(means.height // 3, 1)), Image.Resampling.BOX)
