@@ -46,7 +46,8 @@ services:
     image: redis:8
     command: >-
       redis-server --requirepass ${REDIS_PASSWORD:?set it in .env}
-      --appendonly yes --appendfsync always --save "" --maxmemory 2304mb --maxmemory-policy noeviction
+      --appendonly yes --appendfsync always --no-appendfsync-on-rewrite yes --save ""
+      --maxmemory 2304mb --maxmemory-policy noeviction
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
     networks: [stores]

@@ -59,7 +59,7 @@ class Runtime:
         self.pool_writer, self.feature_cache = PoolWriter(stores), FeatureCache()
         # A file is judged on one of these four, so that no camera waits for a thread behind heavier work.
         cores = min(torch.get_num_threads(), MOST_THREADS)
-        self.single_files = Batcher("single-files", max(cores, 2), BATCH_SIZE)  # one may be waiting for Redis
+        self.single_files = Batcher("single-files", cores + 1, BATCH_SIZE)  # one may be waiting for Redis
         self.bulk_files = Batcher("bulk-files", cores, BATCH_SIZE)
         self.divided_files = Batcher("divided-files", cores, 1)  # into regions or crops
         self.large_files = Batcher("large-files", 1, 1)

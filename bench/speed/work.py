@@ -110,7 +110,7 @@ def _beside_other_work(
     wait_until_quiet(served)
     without = p99()
     yield f"p99 at {rate:.0f} frames a second", f"{without:.0f} ms"
-    with _labelling(client, workload.photos[0].label):
+    with _labelling(client, workload.photos[0].label, round(LABELS_A_SECOND * (4 * workload.seconds + 1))):
         beside = p99()
     yield f"the same with {LABELS_A_SECOND} labels a second", f"{beside:.0f} ms, {beside / without:.2f} ×"
     wait_until_idle(client, IDLE_SECONDS)
@@ -123,13 +123,14 @@ def _beside_other_work(
 
 
 @contextmanager
-def _labelling(client: Client, label: str) -> Iterator[None]:
-    pooled, ended = client.call("GET", f"{learner_path(DEFAULT_LEARNER)}/pool?limit=1000")["items"], threading.Event()
+def _labelling(client: Client, label: str, labels: int) -> Iterator[None]:
+    """The frames are leased first, so that none is evicted."""
+    queries, ended = [query for _ in range(labels // 50 + 1) for query in client.ask(50)], threading.Event()
 
     def label_in_turn() -> None:
-        for frame in pooled:
+        for query in queries:
             due = time.perf_counter() + 1 / LABELS_A_SECOND
-            client.answer([Answer(frame_id=frame["id"], label=label)])
+            client.answer([Answer(frame_id=query.frame_id, label=label)])
             if ended.wait(due - time.perf_counter()):
                 return
 

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import shutil
 import tempfile
 import time
@@ -107,6 +108,7 @@ class Workload:
         with tempfile.TemporaryDirectory(dir=self.folder.resolve()) as scratch:
             if start:
                 shutil.copytree(start, Path(scratch) / "data")
+                os.sync()  # or Redis's first writes would wait for the copy's
             yield Served(Path(scratch), backbone=self.backbone, input_size=self.input_size, pool_bytes=POOL_BYTES)
 
     @contextmanager

@@ -31,6 +31,7 @@ def server_command(server: str, settings: Settings, socket: Path) -> list[str]:
         "save": "",
         "appendonly": "yes",
         "appendfsync": "always",  # with everysec, a kill can lose a frame that was acknowledged
+        "no-appendfsync-on-rewrite": "yes",  # a sync would wait seconds for the rewrite, and a kill needs none
         "aof-use-rdb-preamble": "no",  # Redis and Valkey cannot read each other's newer snapshots
         "maxmemory": 2 * settings.pool_bytes + 256 * MIB,
         "maxmemory-policy": "noeviction",

@@ -36,30 +36,33 @@ class Batcher:
     """Maps jobs to results. Used from the event loop alone.
 
     It never waits to fill a batch: jobs gather only while others run. A batch has fixed costs, so the more threads are
-    busy, the more work must wait before another starts.
+    busy, the more work must wait before another starts. None takes more than its share of all the work, or the other
+    threads would go short.
     """
 
     def __init__(self, name: str, threads: int, batch_size: int) -> None:
         self._executor = ThreadPoolExecutor(threads, name)
         self._threads, self._batch_size = threads, batch_size
         self._queue = _FairQueue()
-        self._busy = 0
+        self._busy = self._unfinished = 0
 
     async def run(self, job: Job[Item, Result]) -> list[Result]:
         results = asyncio.get_running_loop().create_future()
         self._queue.push((job, results))
+        self._unfinished += job.size
         self._start_batches()
         return await results
 
     def _start_batches(self) -> None:
         while self._busy < self._threads and self._queue.size >= max(self._busy, 1):
-            batch = self._queue.take(self._batch_size)
+            batch = self._queue.take(min(self._unfinished // self._threads, self._batch_size))
             running = asyncio.get_running_loop().run_in_executor(self._executor, _run, [job for job, _ in batch])
             running.add_done_callback(partial(self._finish, batch))
             self._busy += 1
 
     def _finish(self, batch: list[_Waiting], running: asyncio.Future[list[_Outcome]]) -> None:
         self._busy -= 1
+        self._unfinished -= sum(job.size for job, _ in batch)
         self._start_batches()
         for (_, results), outcome in zip(batch, running.result(), strict=True):
             if results.cancelled():
