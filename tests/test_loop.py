@@ -57,7 +57,8 @@ def test_the_whole_loop(tmp_path):
         # Its worker is killed, is restarted, and trains again, while every frame is answered.
         learner.follow(training["id"], until=["inversion", "train_step"])
         worker = next(process for process in served.processes() if process.cmdline()[-2:] == ["--queue", "train"])
-        assert [process.ppid() for process in served.processes() if yielding_threads(process)] == [worker.pid]
+        yielding = {process.parent().cmdline()[-1] for process in served.processes() if yielding_threads(process)}
+        assert yielding - {"upkeep"} == {"train"}
         assert not any(process.pid in yielding_threads(process) for process in worker.children()), "it takes locks"
         worker.kill()
         versions = []

@@ -37,7 +37,7 @@ def networks(room=None, device="cpu"):
     torch.manual_seed(0)
     encoder = untrained_encoder("conv4")
     torch.optim.swa_utils.update_bn([PIXELS / 255], encoder)
-    output = CosineLayer(torch.randn(3, 64), torch.arange(3))
+    output = CosineLayer.at_class_means(torch.randn(3, 64), torch.arange(3))
 
     def check(_, inputs):
         if room is not None and len(inputs[0]) > room:
