@@ -65,7 +65,7 @@ def _hold(point: str) -> None:
             time.sleep(0.02)
 
 
-@_around("workers.training", "_lower_priority")
+@_around("workers.priority", "_lower_priority")
 def _keep_the_priority(real: Any) -> None:
     """On a busy machine, a run would otherwise wait for ever for its trainings."""
 
