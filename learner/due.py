@@ -37,6 +37,7 @@ INSPECTION_NEEDS_NONE = (
 class Due:
     calibration: bool
     calibration_rested: bool
+    """One is due, and need wait no longer."""
     embedding: bool
     eviction: bool
     judging: bool
@@ -56,7 +57,7 @@ class Due:
 
     @property
     def upkeep(self) -> bool:
-        rested = (self.calibration and self.calibration_rested) or (self.judging and self.judging_rested)
+        rested = self.calibration_rested or (self.judging and self.judging_rested)
         return rested or self.embedding or self.eviction or self.preparation_needs_worker or self.readiness
 
 

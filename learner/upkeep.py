@@ -44,7 +44,7 @@ class Upkeep:
         if work.preparation_needs_worker:  # first, so that a calibration which fails cannot hold up a rollback
             take_turn(stores, self._loader, loaded)
             loaded = self._load(learner_name)
-        calibrates = work.calibration and work.calibration_rested
+        calibrates = work.calibration_rested
         if calibrates and loaded.lacks_details and not _add_details(stores, loaded):
             return True
         if calibrates:
